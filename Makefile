@@ -47,9 +47,8 @@ $(BIN)/python:
 		"This needs Python 3.11 to 3.13. Name one, as in: make run PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-# TORCH=cpu spares Linux several GB of CUDA libraries. uv knows where each build of torch is; pip does not.
-INSTALL_TORCH = $(if $(TORCH),$(PIP) uv && $(BIN)/python -m uv pip install --quiet \
-	--constraint constraints.txt --torch-backend $(TORCH) torch,true)
+# TORCH=cpu spares Linux several GB of CUDA libraries.
+INSTALL_TORCH = $(if $(TORCH),$(BIN)/python -m rag_eval_pipeline.cli.ci_install --torch $(TORCH),true)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV); the first time takes a few minutes." >&2

@@ -1,11 +1,11 @@
-"""Simulates `confirm`: what it catches, its false alarms and its calls.
+"""Simulates the default gates with `confirm`: what they catch, their false alarms and their calls.
 
-    python -m benchmarks.confirming [--histories 60] [--seed 0] [--part table|groups]
+    python -m benchmarks.confirming [--histories 40] [--seed 0] [--part table|streaks|groups]
 
-Each history is a system with pass rates of its own, and six harmless commits on main. At five of
+Each history is a system with pass rates of its own, and ten harmless commits on main. At four of
 them, a break and a thin drop are tried too. Every verdict comes from the product's `confirm` loop
-and `decide`, at a margin of 0.02, against baseline and anchor. Commits of one history share
-replies, so standard errors are taken over histories. Exits 1 if a goal is missed by more than two.
+and `decide`, against the baseline and a rising anchor. Commits of one history share replies, so
+standard errors are taken over histories. Exits 1 if a goal is missed by more than two.
 """
 
 import argparse
@@ -43,24 +43,30 @@ def cell(figure, *, least=-math.inf, most=math.inf, form=".1%"):
 
 def table(draw, histories):
     yield (
-        "baseline | cases | spread | break fails | thin drop passes | harmless passes | calls a "
-        "case | harmless fails | the same, three gates"
+        "baseline | cases | spread | break fails | thin drop passes | harmless fails | harmless "
+        "passes | calls a case"
     )
     for launched, cases, spread in itertools.product((True, False), (30, 100), SPREADS):
-        given = draw, histories, cases, SPREADS[spread]
-        one = measure(*given, noisy.ONE_GATE, launched=launched)
-        three = measure(*given, noisy.THREE_GATES, launched=launched, changes=())
-        power = 0.95 if launched else 0.8 if cases == 100 else 0
+        found = measure(draw, histories, cases, SPREADS[spread], noisy.DEFAULTS, launched=launched)
         cells = (
             *("launched" if launched else "deployed", str(cases), spread),
-            cell(one["broken", "fail"], least=power),
-            cell(one["thinned", "pass"], most=0.1),
-            cell(one["harmless", "pass"]),
-            cell(one["harmless", "calls"], most=4 if launched else 6, form=".2f"),
-            cell(one["harmless", "fail"], most=0.05),
-            cell(three["harmless", "fail"], most=0.05),
+            cell(found["broken", "fail"], least=0.95),
+            cell(found["thinned", "pass"], most=0.1),
+            cell(found["harmless", "fail"], most=0.05),
+            cell(found["harmless", "pass"], least=0.42),
+            cell(found["harmless", "calls"], most=6, form=".2f"),
         )
         yield " | ".join(cells)
+
+
+def streaks(draw, histories):
+    """A lucky run must not raise the anchor, and a cache must not make luck look confirmed."""
+    yield "50 harmless commits on 30 cases | fail"
+    for launched, caches in ((True, False), (False, False), (False, True)):
+        how = {"launched": launched, "caches": caches, "changes": (), "length": 50}
+        found = measure(draw, max(histories // 4, 2), 30, noisy.coin_tosses, noisy.DEFAULTS, **how)
+        title = "launched" if launched else "deployed" + ", caching" * caches
+        yield f"{title} | {cell(found['harmless', 'fail'], most=0.05)}"
 
 
 def groups(draw, histories):
@@ -73,9 +79,9 @@ def groups(draw, histories):
 
 
 def main():
-    parts = {"table": table, "groups": groups}
+    parts = {"table": table, "streaks": streaks, "groups": groups}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--histories", type=int, default=60)
+    parser.add_argument("--histories", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--part", choices=parts)
     given, missed = parser.parse_args(), False

@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.local_judge import PROJECT, REVISION
+from benchmarks.judge import PROJECT
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
 from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
 from rag_eval_pipeline.metrics.refusals import with_refusal_settled
@@ -32,7 +32,7 @@ GOAL = 0.9
 
 def judged_rows(path: Path, store: Path) -> list[dict]:
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
-    judge = Local(LocalOptions(revision=REVISION), PROJECT, FolderStore(store), SILENT)
+    judge = Local(LocalOptions(), PROJECT, FolderStore(store), SILENT)
     replies = [with_refusal_settled(Reply(row["answer"])) for row in rows]
     trials = [
         Trial(Case("case", row["question"], tuple(row["answers"])), reply)

@@ -15,41 +15,28 @@ from unittest import mock
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from rag_eval_pipeline.verdict.baselines import Bar, replay
+from rag_eval_pipeline.history.ancestry import Rewrites
+from rag_eval_pipeline.history.bars import Bar
 from rag_eval_pipeline_tests.support.history_machine import Histories
 
-DECIDING = "rag_eval_pipeline.stages.deciding"
-
-
-def _without_lapsed(line, standings):
-    for sha, *bars in replay(line, standings):
-        yield sha, *(Bar(bar.baseline, bar.anchors) for bar in bars)
-
-
+HISTORY = "rag_eval_pipeline.history"
 # A rule, and what stands in its place.
 WITHOUT = {
-    "a later attempt never lowers a level": (
-        f"{DECIDING}.comparison.level_side",
-        lambda scorer, pool, yardstick: scorer.side(pool, yardstick),
+    "the anchor rises with a gain": (
+        "rag_eval_pipeline.verdict.gains.has_gained",
+        lambda *_: False,
     ),
-    "a level still holds after a later run fails": (
-        "rag_eval_pipeline.verdict.baselines.replay",
-        _without_lapsed,
+    "a merge keeps what either side earned": (
+        f"{HISTORY}.reading.merged",
+        lambda bars, earlier: (earlier or bars or [Bar()])[0],
     ),
-    "a failure stands until it is overturned on its own terms": (
-        "rag_eval_pipeline.store.ledger.Standing._overturns",
-        lambda standing, run, failure: run.name > failure.name,
+    "levels follow rewritten commits": (f"{HISTORY}.reading.find_rewrites", lambda *_: Rewrites()),
+    "runs that history overtook meet by their levels": (
+        f"{HISTORY}.standings.Runs._is_out_of_date",
+        lambda *_: False,
     ),
-    "names sort after those seen, whatever the clock": (
-        "rag_eval_pipeline.store.documents.max",
-        lambda *_, default: default,
-    ),
-    "runs that history overtook are decided again": (
-        "rag_eval_pipeline.stages.pipeline.overtaken_runs",
-        lambda *_: (),
-    ),
-    "main is held to its anchor": (f"{DECIDING}.comparison.anchor_sides", lambda *_: []),
-    "a drop that no gate saw is said": (f"{DECIDING}.comparison.below_best_notices", lambda *_: []),
+    "the baseline is asked today": ("rag_eval_pipeline.verdict.drift._drifted", lambda *_: set()),
+    "a drop is traced to where it began": (f"{HISTORY}.reading._is_no_worse", lambda *_: False),
 }
 
 
@@ -89,7 +76,7 @@ def main() -> int:
         print(f"{dict(tally)} in {time.process_time():.0f} s of CPU. {breach or 'No breach.'}")
         return int(breach is not None)
     for rule, (name, stand_in) in WITHOUT.items():
-        with mock.patch(name, stand_in, create=name.endswith(".max")):
+        with mock.patch(name, stand_in):
             breach = draw(arguments.histories, arguments.seed, tally := Counter())
         missed += breach is None
         found = breach.partition(":")[0].partition("\n")[0] if breach else "NOT NOTICED"

@@ -30,7 +30,7 @@ import torch
 import transformers
 
 from benchmarks.floor import multiplications
-from benchmarks.local_judge_data import ragtruth
+from benchmarks.judge_data import DATA, ragtruth
 from benchmarks.measuring import report
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
 from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
@@ -45,7 +45,6 @@ from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Case, Reply, Source
 from rag_eval_pipeline.store.folder import FolderStore
 
-DATA = Path(__file__).resolve().parents[2] / "shared/data"
 MOST_OVER_FLOOR, LEAST_GAIN = 1.3, 5
 LEAST_WORDS = 80
 
@@ -55,7 +54,7 @@ Work = dict[str, list[tuple[Trial, Trial]]]
 
 def long_answers(data: Path, count: int) -> Work:
     grounded, referenced = defaultdict(list), defaultdict(list)
-    for labelled in ragtruth(data):
+    for labelled in ragtruth():
         question, answer, passages = labelled.row
         sources = tuple(Source(f"s{at}", text=text) for at, text in enumerate(passages))
         grounded[question].append(Trial(Case("", question), Reply(answer, sources=sources)))
@@ -150,19 +149,18 @@ PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--replies", type=int, help="for each metric")
     parser.add_argument(
         "--processor-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1"
     )
     given = parser.parse_args()
-    if not given.data.is_dir():
-        parser.error(f"there is no data at {given.data}; name its folder with --data")
+    if not DATA.is_dir():
+        parser.error(f"there is no data at {DATA}")
     clock = time.process_time if given.processor_time else time.perf_counter
     met = []
     for part in given.only or PARTS:
         name, model, read, count = PARTS[part]
-        met.append(compare(name, model, read(given.data, given.replies or count), clock))
+        met.append(compare(name, model, read(DATA, given.replies or count), clock))
     return int(not all(met))
 
 

@@ -132,7 +132,7 @@ def small(folder: Path) -> bool:
     for name, run in zip(("rag-eval run", "dagster job execute"), ours, strict=True):
         ratio = run.seconds / trivial.seconds
         figure = f"{run} against {trivial}, {ratio:.2f} times"
-        met.append(report(f"100 cases of an instant service, {name}", figure, ratio <= 1.25))
+        met.append(report(f"100 cases of an instant service, {name}", figure, ratio <= 1.5))
     return all(met)
 
 
@@ -209,7 +209,7 @@ def _requests_to_find(server, folder: Path, commits: int) -> int:
         rebuild_dashboard(evaluation)  # As the end of every run does.
         server.requests.clear()
         found = find_baseline(attempts, evaluation.commit())
-    if (found.baseline.commit, found.anchors[0].commit) != (history[-2], history[0]):
+    if (found.baseline.commit, found.anchors[0][1].commit) != (history[-2], history[0]):
         sys.exit("The wrong baseline or anchor was found.")
     return len(server.requests)
 

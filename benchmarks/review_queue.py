@@ -18,7 +18,8 @@ from pathlib import Path
 from benchmarks.nfcorpus_dense import LOCAL_COPY
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer
-from rag_eval_pipeline.review.session import Action, Session
+from rag_eval_pipeline.review.label_book import Change, Mark
+from rag_eval_pipeline.review.session import Session
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 
@@ -76,7 +77,7 @@ def labels_needed(config: Path, truth, with_assessor: bool, rank_of=None) -> tup
             before, passing_since = session.outlook().verdict, len(subjects) + 1
             for count, subject in enumerate(subjects, 1):
                 grade = truth[subject.case].get(subject.document, 0)
-                session.act(Action("label", subject.id, grade))
+                session.apply(Change(subject, Mark(str(count), grade)))
                 if count % STEP == 0:
                     passes = session.outlook().verdict == "pass"
                     passing_since = min(passing_since, count) if passes else len(subjects) + 1

@@ -39,7 +39,8 @@ from benchmarks.scaling_projects import (
 from rag_eval_pipeline.collector import collect_rarely
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer
-from rag_eval_pipeline.review.session import Action, Session
+from rag_eval_pipeline.review.label_book import Change, Mark
+from rag_eval_pipeline.review.session import Session
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.publish.dashboard import rebuild_dashboard
@@ -162,7 +163,7 @@ def review(folder: Path, count: int) -> Work:
         with ReviewEvaluation(load_config(copy.root)) as evaluation:
             session = Session(StoredRun(evaluation), Reviewer("bench"), ordered_by_model=False)
             with closing(session):
-                session.act(Action("label", session.state().waiting[0].id, 1))
+                session.apply(Change(session.state().waiting[0].subject, Mark("first", 1)))
                 return session.outlook().gates and len(session.queue.items) > 10 * count
 
     return work
@@ -201,7 +202,7 @@ def patterns(folder: Path, count: int) -> Work:
 
 
 def history(folder: Path, count: int) -> Work:
-    """A run of 20 cases after so many evaluated commits on main, and then `history`."""
+    """A run of 20 cases after so many evaluated commits on main, an old commit's, and `history`."""
     two_commits(folder, 20, [case(n) for n in range(20)], lambda n, *_: reply(n, 20, "same"))
     run(Project(folder))
     ScratchRepository(folder).commit()
@@ -224,6 +225,7 @@ def history(folder: Path, count: int) -> Work:
 
     def work(copy: Project) -> bool:
         is_held = run(copy).baseline_sha == copies[-1]
+        is_held &= copy.run("--commit", copies[10]).suite["baseline_sha"] == copies[9]
         return is_held and copies[-1] in copy.rag_eval("history").stdout
 
     return work

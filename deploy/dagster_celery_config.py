@@ -38,14 +38,7 @@ def _keep_renewing(task, task_id, **_):
 @task_prerun.connect
 def _fetch_branches(**_):
     """The sensor fetches only into the clone on its own machine."""
-    from rag_eval_pipeline.config import load_config
-    from rag_eval_pipeline.stages.new_commits import refreshed_tip
-    from rag_eval_pipeline.stages.workspace import find_repository
-    from rag_eval_pipeline.verdict.lineage import watched_branches
+    from rag_eval_pipeline.defs import fetch_watched_branches
 
-    config, remarks = load_config(), []
-    if repository := find_repository(config):
-        for branch in watched_branches(config, repository):
-            refreshed_tip(repository, branch, remarks)
-    for remark in remarks:
+    for remark in fetch_watched_branches():
         logging.warning(remark)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from rag_eval_pipeline.config import Config
+from rag_eval_pipeline.credentials.withheld import reveal
 from rag_eval_pipeline.errors import ConfigError, counted
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.libraries import require
@@ -44,7 +45,7 @@ class Report:
     def passed(self) -> bool:
         """Whether the blocking gates hold or, where there is none, every case passed."""
         summary = self.full.summary
-        return summary.verdict != "fail" and not exit_code(summary.verdict, summary.gates)
+        return not exit_code(summary.verdict, summary.gates)
 
     @property
     def verdict(self) -> Verdict:
@@ -53,7 +54,8 @@ class Report:
     @property
     def failures(self) -> list[str]:
         """A line for each error, failed gate and failed case behind it; empty if it passed."""
-        return [] if self.passed else describe_failures(self.full)
+        # The store, which holds what a server said, is gone by now.
+        return [] if self.passed else list(map(reveal, describe_failures(self.full)))
 
     @property
     def metrics(self) -> Mapping[str, MetricSummary]:
@@ -97,10 +99,13 @@ def evaluate(
     *,
     corpus: Location | Iterable[Document | Fields] | None = None,
     metrics: Iterable[str | Fields | Callable[..., Any]] | None = None,
-    gates: Iterable[Fields] = (),
+    gates: Iterable[str | Fields] | None = None,
     **suite: Any,
 ) -> Report:
     """Ask `target` every case and score the replies. Nothing is left on disk.
+
+        report = evaluate("golden.csv", my_system.answer, metrics=["Hit@3"])
+        assert report.passed, report
 
     `target` is a function of the question, sync or async, or a `target` block of the
     configuration. A metric may be a function of the case and the reply, sync or async. Further
@@ -119,7 +124,8 @@ def evaluate(
             "corpus": _as_source(corpus, folder / "corpus.jsonl"),
             "target": {"type": "file", "path": ""} if callable(target) else dict(target),
             "metrics": None if metrics is None else list(map(_as_metric, _listed(metrics))),
-            "gates": _listed(gates),
+            # With no history to find one in, the default gates need a committed baseline.
+            "gates": ["default"] * bool(suite.get("baseline")) if gates is None else _listed(gates),
         }
         config = parse_options(Config, {"store": scratch, "suites": {"evaluation": suite}}, "")
         plan, *others = plan_suites(config)
@@ -128,12 +134,16 @@ def evaluate(
                 "The target names several tools, and a report is of one.",
                 "Call evaluate once for each, with 'tool'.",
             )
-        if any(plan.awaiting_baseline) and not plan.config.baseline.file:
+        if (
+            any(plan.awaiting_baseline) or plan.has_default_gates
+        ) and not plan.config.baseline.file:
             raise ConfigError(
                 "A blocking gate compares with a baseline, and evaluate has no history to find "
                 "one in, so it could never fail.",
                 'Pass baseline="FILE.json", which `rag-eval baseline update` writes, or use "min".',
             )
+        if not plan.has_default_gates and not any(gate.blocking for gate in plan.gates):
+            plan = replace(plan, holds_every_case=True)
         if callable(target):
             called = TargetPlan("python", InProcessTarget, InProcessOptions(function=target))
             plan = replace(plan, target=called)
@@ -143,10 +153,6 @@ def evaluate(
             pipeline = Pipeline(workspace, plan)
             pipeline.check(Commit(None))
             report = pipeline.walk(Commit(None), {})
-    summary = report.summary
-    if summary.verdict == "pass" and not plan.can_block and any(row.cause for row in report.cases):
-        summary.verdict = "fail"
-        summary.notes.append("Without a blocking gate, evaluate() asks that every case passes.")
     return Report(report)
 
 

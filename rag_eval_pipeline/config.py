@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from rag_eval_pipeline.config_yaml import read_yaml
+from rag_eval_pipeline.credentials.striking import declare_plain
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.options import Options, parse_options
 
@@ -21,6 +22,11 @@ _SUITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 
 def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
+
+
+def _gates(given: Any) -> Any:
+    """A `gates:` whose lines have all been commented out is as good as left out."""
+    return ["default"] if given in (None, "default") else given
 
 
 class AddedPhrases(Options):
@@ -50,7 +56,7 @@ class GateConfig(Options):
     max_drop: Annotated[float, Field(ge=0)] | None = None
     """How far the mean may fall below the baseline's. A paired test tells a drop from noise."""
     max_worse: Annotated[int, Field(ge=0)] | None = None
-    """How many cases may score worse than at the baseline. No test is made."""
+    """How many cases may score worse than at the baseline."""
     max_removed: Annotated[int, Field(ge=0)] | None = None
     """How many of the baseline's cases may leave the golden set. It takes no metric."""
     strict: bool = False
@@ -58,7 +64,7 @@ class GateConfig(Options):
     tag: str | None = None
     """Apply the gate only to cases with this tag."""
     blocking: bool | None = None
-    """Whether a failure fails the run. By default it does, unless a model gives the scores."""
+    """Whether a failure fails the run. It does, but for `bert_f1` and `sentence_bert_cosine`."""
 
     @property
     def limits(self) -> dict[str, float]:
@@ -119,7 +125,7 @@ class ConfirmConfig(Options):
     """Ask again where that can settle a verdict."""
 
     max_calls: Annotated[int, Field(ge=0)] | None = None
-    """The most extra calls for one verdict. By default 3 a case, or 5 without `launch`."""
+    """The most extra calls for one verdict. By default 4 a case, or 5 without `launch`."""
 
 
 class IdRule(Options):
@@ -150,10 +156,9 @@ class AssessorConfig(Options):
     """Pins the model to a commit, tag or branch."""
 
 
-_Texts = Annotated[
-    list[Annotated[str, Field(pattern=r"\S")]],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
-]
+_LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+_Texts = Annotated[list[Annotated[str, Field(pattern=r"\S")]], _LISTED]
+_Calls = Annotated[list[str | dict[str, Any]], _LISTED]
 
 
 class ChecksConfig(Options):
@@ -167,10 +172,17 @@ class ChecksConfig(Options):
     must_not_match: _Texts = []
     forbidden: _Texts = []
     """Documents that may be neither returned nor cited: ids, or patterns such as hr/*."""
+    must_call: _Calls = []
+    """Tools that an agent must call: names, patterns such as search_*, or {tool, arguments}."""
+    must_not_call: _Calls = []
+    max_steps: Annotated[int, Field(ge=0)] | None = None
+    """The most calls of tools in one reply."""
     json_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer must fit."""
     look_in: Literal["reply", "answer"] = "reply"
     """Where what must not appear is sought, also for the cases' own checks."""
+    skip: _Texts = []
+    """What is knowingly not checked: filters, filters.NAME, or a kind of promptfoo's assertions."""
 
 
 class SuiteConfig(Options):
@@ -199,7 +211,8 @@ class SuiteConfig(Options):
     metrics: Annotated[list[str | dict[str, Any]], Field(min_length=1)] | None = None
     """Names, or mappings with a `name` and options. By default they follow the labels."""
     checks: ChecksConfig = ChecksConfig()
-    gates: list[GateConfig] = []
+    gates: Annotated[list[Literal["default"] | GateConfig], BeforeValidator(_gates)] = ["default"]
+    """`default` holds the suite to its baseline on all that its labels allow. [] is no gate."""
     baseline: BaselineConfig = BaselineConfig()
     formerly: Annotated[list[str], BeforeValidator(_listed)] | None = None
     """The suite's earlier names, whose history it carries on. [] starts with none."""
@@ -209,7 +222,7 @@ class SuiteConfig(Options):
     """This suite's judge, in place of the top-level one."""
     assessor: Literal["local", "llm"] | AssessorConfig = "local"
     """What grades retrieved passages: a cross-encoder, or the suite's language model."""
-    unlabelled: Literal["count", "assess"] = "count"
+    unlabelled: Literal["count", "assess"] = "assess"
     """With `assess`, a failure that the assessor's labels would remove is only inconclusive."""
     write_answers: bool = False
     """For a target that only searches: have the language model answer from what it retrieved."""
@@ -217,7 +230,7 @@ class SuiteConfig(Options):
     """A knowledge graph to check at each commit."""
     repeats: Annotated[int, Field(ge=1, le=100)] = 1
     """How often each case is asked. More repeats see smaller drops in a noisy system."""
-    confirm: bool | ConfirmConfig = False
+    confirm: bool | ConfirmConfig = True
     """Ask the cases that moved again, to tell a real break from noise."""
     refusal_phrases: list[str] | AddedPhrases | None = None
     """Words that make an answer a refusal. A list replaces the built-in ones; `add` keeps them."""
@@ -251,6 +264,10 @@ class SuiteConfig(Options):
                 raise ValueError(f"'{name}': 'k' should be a whole number of 1 or more")
         return variants
 
+    @property
+    def own_gates(self) -> list[GateConfig]:
+        return [gate for gate in self.gates if isinstance(gate, GateConfig)]
+
     def errors_allowed(self, cases: int) -> int:
         if self.max_errors.endswith("%"):
             return int(cases * Decimal(self.max_errors[:-1]) / 100)
@@ -261,7 +278,7 @@ class SuiteConfig(Options):
         if self.target is None:
             if self.variants:
                 raise ValueError("'variants' change the suite's 'target', and it has none")
-            scoring = self.metrics or self.gates or self.checks.model_fields_set
+            scoring = self.metrics or self.own_gates or self.checks.model_fields_set
             if self.graph is None or self.corpus or self.cases or scoring:
                 raise ValueError("a suite needs a 'target', unless it has only a 'graph'")
         elif self.corpus is None and self.cases is None:
@@ -278,6 +295,13 @@ class S3Config(Options):
     """By default AWS_REGION, then AWS_DEFAULT_REGION, then the profile's."""
 
 
+class NotifyConfig(Options):
+    """Where to post when a watched branch or a monitored system turns red, and when it recovers."""
+
+    url_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+    """The variable that holds the address. It gets a JSON object with `text`, as Slack takes it."""
+
+
 class SensorConfig(Options):
     interval_seconds: Annotated[int, Field(ge=1)] = 60
     max_commits: Annotated[int, Field(ge=1)] = 5
@@ -291,11 +315,14 @@ class Config(Options):
     repo: str = "."
     """The git repository of the system under test."""
     branches: Annotated[list[str], Field(min_length=1)] = ["main"]
-    """What the sensor watches. The first is the main branch."""
+    """The watched branches: each has its own history and anchor. The first is the main one."""
+    notify: NotifyConfig | None = None
     llm: dict[str, Any] | None = None
     """The language model that writes ground truth, answers for targets, and judges."""
     judge: str | dict[str, Any] | None = None
     """What scores the judged metrics. By default `llm`, and without one the local judge."""
+    plain_env: Annotated[list[str], BeforeValidator(_listed)] = []
+    """Variables whose values are no secrets, and so are not struck out of replies and logs."""
     sensor: SensorConfig = SensorConfig()
     nightly: str = "0 3 * * *"
     """When the nightly schedule runs, in cron syntax and UTC, once it is turned on."""
@@ -304,6 +331,12 @@ class Config(Options):
     _path: Path = PrivateAttr(default_factory=lambda: Path.cwd() / CONFIG_NAME)
     _home: Path = PrivateAttr(default_factory=Path.cwd)
     _work_folder: Path | None = None
+
+    @field_validator("plain_env")
+    @classmethod
+    def _declare_plain(cls, variables: list[str]) -> list[str]:
+        declare_plain(variables)
+        return variables
 
     @field_validator("suites")
     @classmethod

@@ -10,7 +10,7 @@ import yaml
 from yaml.constructor import ConstructorError
 
 from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.text_encoding import WINDOWS, detect_encoding
+from rag_eval_pipeline.text_encoding import detect_encoding
 
 _PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -21,7 +21,6 @@ _PLAIN_SCALARS = {
 }
 # Their values are names, read as a golden set's are: 1.10 stays 1.10, and accents are composed.
 _NAMING_KEYS = {"case_ids", "branches", "tag", "revision", "split", "sheet"}
-_ACCENTS_ONLY = re.compile("[À-ÿ]{5}")
 
 
 class _Loader(yaml.SafeLoader):
@@ -56,12 +55,7 @@ def _read_as_names(node: yaml.Node) -> None:
 def read_yaml(path: Path) -> Any:
     try:
         content = path.read_bytes()
-        encoding = detect_encoding(content)
-        text = content.decode(encoding)
-        # The configuration has no `encoding` key, and a garbled phrase would never match.
-        if encoding == WINDOWS and (garbled := _ACCENTS_ONLY.search(text)):
-            at = text.count("\n", 0, garbled.start()) + 1
-            raise ConfigError(f"It is in an unknown encoding, at line {at}.", "Save it as UTF-8.")
+        text = content.decode(detect_encoding(content))
         return yaml.load(text, _Loader)
     except OSError as error:
         raise ConfigError(f"It cannot be read: {error.strerror}.", "Check the file.") from None

@@ -12,10 +12,12 @@ _RUNS_ONCE = sys.argv[1:3] == ["job", "execute"] or sys.argv[1:2] == ["launch"]
 with starting_up() if _RUNS_ONCE else nullcontext():
     from rag_eval_pipeline.config import load_config
     from rag_eval_pipeline.defs import build_definitions
+    from rag_eval_pipeline.defs.checks import refuse_edited_gates
     from rag_eval_pipeline.stages.output import void_output
 
     try:
         defs = build_definitions(load_config())
+        refuse_edited_gates(defs)
     except RagEvalError as error:
         # A code server shows the error in the UI; a CI log should get one message and no traceback.
         if not _RUNS_ONCE:

@@ -32,6 +32,9 @@ class StoreError(RagEvalError):
 class LostError(StoreError):
     """Something that the store should hold is missing or damaged."""
 
+    # The commit whose replies are lost, where evaluating that commit again would mend it.
+    commit: str = ""
+
 
 class TargetError(RagEvalError):
     """The system under test cannot be started, filled or asked."""

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -66,13 +66,15 @@ class Repository:
                 raise
             return None
 
-    def run(self, *arguments: str, timeout: float | None = None, **variables: str) -> str:
+    def run(
+        self, *arguments: str, timeout: float | None = None, given: str = "", **variables: str
+    ) -> str:
         inherited = {name: os.environ[name] for name in os.environ if name not in _HOOK_VARIABLES}
         try:
             done = subprocess.run(
                 ["git", "-C", str(self.root), *arguments],
                 env={**inherited, **_VARIABLES, **variables},
-                stdin=subprocess.DEVNULL,
+                input=given.encode(),
                 capture_output=True,
                 timeout=timeout,
                 check=False,
@@ -109,6 +111,18 @@ class Repository:
             "rev-list", "--first-parent", *bound, "--end-of-options", *revisions, "--"
         )
         return listed.split()
+
+    def ancestry(self, commits: Iterable[str]) -> dict[str, tuple[str, list[str]]]:
+        """The tree and the parents of those `commits` that are here, and of their ancestors."""
+        given = "".join(f"{sha}\n" for sha in commits if _FULL_SHA.fullmatch(sha))
+        listing = ("rev-list", "--ignore-missing", "--format=%H %T %P", "--stdin")
+        # A partial clone would otherwise fetch each commit that it lacks.
+        listed = self.run(*listing, given=given, GIT_NO_LAZY_FETCH="1") if given else ""
+        rows = (line.split() for line in listed.splitlines() if not line.startswith("commit "))
+        return {sha: (tree, parents) for sha, tree, *parents in rows}
+
+    def refs_at(self, sha: str) -> list[str]:
+        return self.run("for-each-ref", "--format=%(refname)", f"--points-at={sha}").split()
 
     def merge_base(self, one: str, *others: str) -> str | None:
         try:

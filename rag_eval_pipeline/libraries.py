@@ -15,7 +15,10 @@ PARTS = {
     "aws": ("boto3",),
     "hf": ("datasets",),
     "mcp": ("mcp",),
-    "models": ("torch", "transformers", "sentence-transformers", "bert-score", "huggingface-hub"),
+    "models": (
+        *("torch", "transformers", "sentence-transformers", "bert-score", "huggingface-hub"),
+        *("babel", "py3langid", "unicode-rbnf", "wordfreq"),
+    ),
     "pandas": ("pandas",),
     "ui": ("dagster-webserver",),
 }

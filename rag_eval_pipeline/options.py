@@ -67,3 +67,12 @@ def _problems(error: ValidationError, where: str) -> Iterator[str]:
         elif problem["type"] == "missing":
             message = "is required"
         yield f"{place}: {message}" if place else message
+
+
+def over(preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Values on top of others, such as a preset's. Mappings are merged at every depth."""
+    merged = dict(preset)
+    for key, value in given.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = over(merged[key], value) if both else value
+    return merged

@@ -1,6 +1,7 @@
 """The records that pass between layers. Their JSON form is part of the store's format."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -74,6 +75,10 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     # promptfoo's.
     assertions: tuple[Check, ...] = ()
     rubric: str = ""
+    # Tools: a name or a pattern, alone or as {tool, arguments}.
+    must_call: tuple[str | dict[str, Any], ...] = ()
+    must_not_call: tuple[str | dict[str, Any], ...] = ()
+    max_steps: int | None = None
     # Those above and the suite's, as they are run. It is filled in when a suite is loaded.
     checks: tuple[Check, ...] = ()
 
@@ -87,15 +92,24 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
 
 # The list of a file that a case stood in. It is its metadata's `group` too, but relates no cases.
 LISTED_UNDER = "listed_under"
-LISTED_CHECKS = ("must_contain", "must_not_contain", "must_match", "must_not_match", "forbidden")
+_ON_TEXT = ("must_contain", "must_not_contain", "must_match", "must_not_match", "forbidden")
+ON_CALLS = ("must_call", "must_not_call")
+LISTED_CHECKS = (*_ON_TEXT, *ON_CALLS)
+# The kind of check that each of a case's filters brings.
+FILTER = "filter"
 # The labels that only the metrics `checks` and `rubric` read.
-DEMANDS = (*LISTED_CHECKS, "json_schema", "assertions", "rubric")
+DEMANDS = (*_ON_TEXT, "json_schema", "assertions", "rubric", *ON_CALLS, "max_steps")
 # The fields of a case that say what a right reply is. A new one goes at the end.
 LABELS = (
     *("answers", "relevant", "relevant_chunks", "relevant_passages", "required_evidence"),
     "relevant_pages",
     *DEMANDS,
 )
+
+
+def has_written_checks(cases: Iterable[Case]) -> bool:
+    """Whether any check is one that somebody wrote, and not one that a filter brings."""
+    return any(check.type != FILTER for case in cases for check in case.checks)
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -128,6 +142,10 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     # Which of the reply's searches found it, from 0. Those of one search stand together.
     search: int = 0
     page: int | None = None
+    # Whether the model was shown it. None where the target does not say.
+    in_prompt: bool | None = None
+    # Of a stored reply, only the fields that its request filters on.
+    metadata: dict[str, Any] | None = None
 
 
 class Citation(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -140,6 +158,13 @@ class Citation(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     chunk_id: str | None = None
 
 
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One call of a tool. `arguments` is mostly a mapping, and None where they are not known."""
+
+    tool: str
+    arguments: Any = None
+
+
 class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a target returned. None means that it did not give the field at all."""
 
@@ -148,6 +173,12 @@ class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
     sources: tuple[Source, ...] | None = None
     citations: tuple[Citation, ...] = ()
     metadata: dict[str, Any] = {}
+    steps: tuple[Step, ...] | None = None
+
+    @property
+    def shown_sources(self) -> list[Source]:
+        """The sources that the model saw, as far as is known."""
+        return [source for source in self.sources or () if source.in_prompt is not False]
 
 
 class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -159,6 +190,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     latency_ms: float | None = None
     # The attempt that did the asking; a resumed attempt carries outcomes of earlier ones.
     asked_in: str = ""
+    # For a streamed answer: the time until its first word came.
+    first_token_ms: float | None = None
 
 
 class Score(msgspec.Struct, frozen=True, omit_defaults=True):

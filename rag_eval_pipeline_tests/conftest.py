@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("rag_eval_pipeline_tests.support")
 
+from rag_eval_pipeline.credentials import striking  # noqa: E402
 from rag_eval_pipeline_tests.support.projects import Project  # noqa: E402
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository  # noqa: E402
 from rag_eval_pipeline_tests.support.servers import free_port  # noqa: E402
@@ -20,6 +21,7 @@ def isolated_environment(tmp_path_factory):
             if inherited and not name.startswith("RAG_EVAL_TESTS_"):
                 patch.delenv(name)
         patch.setenv("RAG_EVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
@@ -29,6 +31,14 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         patch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path_factory.getbasetemp()))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_yet(monkeypatch):
+    """A process remembers its secrets, and one test's would be struck out of another's replies."""
+    for name in ("_everywhere", "_in_logs"):
+        monkeypatch.setattr(striking, name, striking._Secrets())
+    monkeypatch.setattr(striking, "_plain_variables", set())
 
 
 @pytest.fixture
@@ -49,3 +59,12 @@ def s3():
     server = S3Server()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def deployed(project, repository):
+    from rag_eval_pipeline_tests.support.deployed import Deployed
+    from rag_eval_pipeline_tests.support.rag_service import RagService
+
+    with RagService(None) as service:
+        yield Deployed(project, repository, service)

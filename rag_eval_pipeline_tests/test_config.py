@@ -20,7 +20,7 @@ def plans(tmp_path, text, encoding="utf-8"):
         (SUITE.replace("reference", "reference, retreiver: bm25"), "Did you mean 'retriever'?"),
         (SUITE.replace("reference", "refrence"), "Did you mean 'reference'?"),
         (SUITE + "    metrics: [ndgc@10]", "Did you mean 'nDCG'?"),
-        (SUITE + "    metrics: [Recall]", "Recall@10"),
+        (SUITE + "    metrics: [Hit]", "Hit@10"),
         (SUITE + "    metrics: [Recall@0]", "cut-off of 1 or more"),
         (SUITE + "    metrics: [token_f1@3]", "takes no cut-off"),
         (SUITE + "    gates: [{metric: MRR}]", "a gate needs"),
@@ -51,9 +51,9 @@ def test_ids_stay_as_typed_however_the_file_is_saved(tmp_path, encoding):
     assert plan.config.case_ids == ["007", "no", "1e5", "12", "2026-07-12", "é"]
 
 
-def test_another_code_page_is_refused_and_not_garbled(tmp_path):
-    with pytest.raises(ConfigError, match=r"line 5.*Save it as UTF-8"):
-        plans(tmp_path, SUITE + "    case_ids: [возврат]", "cp1251")
+def test_another_code_page_is_not_garbled(tmp_path):
+    (plan,) = plans(tmp_path, SUITE + "    case_ids: [возврат]", "cp1251")
+    assert list(plan.config.case_ids) == ["возврат"]
 
 
 def test_metric_names_are_read_in_any_case_and_gates_bring_their_metric(tmp_path):

@@ -26,8 +26,8 @@ GATES = [
 
 
 def gate_results(gates):
-    """`against` is a commit for most commands, and a file for evaluate()."""
-    return [{key: gate[key] for key in gate if key != "against"} for gate in gates]
+    """`against` is a commit for most commands, and a file for evaluate(), which has no history."""
+    return [{key: gate[key] for key in gate if key not in ("against", "since")} for gate in gates]
 
 
 def test_one_history_gives_the_same_gate_results_everywhere(project, repository):

@@ -2,11 +2,8 @@
 
 import re
 
-import dagster as dg
 import pytest
-import sqlalchemy
 
-from rag_eval_pipeline.defs.internals import engines_kept
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.projects import JOB_EXECUTE
 
@@ -36,27 +33,3 @@ def test_a_gated_run_of_a_service_imports_no_heavy_library(project, repository, 
     assert f'"baseline_sha": "{baseline}"' in (project.root / "out").read_text()
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", finished.stderr, re.MULTILINE))
     assert "pyarrow.parquet" in imported and not imported & NOT_NEEDED
-
-
-def test_dagsters_sqlite_engines_are_kept_and_other_processes_see_each_write(tmp_path):
-    engines = []
-
-    def note(connection):
-        engines.append(connection.engine)
-
-    def open_instance():
-        return dg.DagsterInstance.local_temp(str(tmp_path))
-
-    with open_instance() as ours, open_instance() as theirs:
-        with engines_kept(ours):
-            ours.add_dynamic_partitions("commits", ["a"])
-            theirs.add_dynamic_partitions("commits", ["b"])
-            assert theirs.get_dynamic_partitions("commits") == ["a", "b"]
-            sqlalchemy.event.listen(sqlalchemy.Engine, "engine_connect", note)
-            try:
-                for _ in range(5):
-                    assert ours.has_dynamic_partition("commits", "b") and not ours.get_runs()
-            finally:
-                sqlalchemy.event.remove(sqlalchemy.Engine, "engine_connect", note)
-        assert ours.get_dynamic_partitions("commits") == ["a", "b"]
-    assert len(set(engines)) == 2

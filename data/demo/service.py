@@ -11,6 +11,8 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+METADATA = {}
+
 
 def words(text):
     return re.findall(r"\w+", text.lower())
@@ -19,6 +21,7 @@ def words(text):
 def load_passages():
     for line in Path(__file__).with_name("corpus.jsonl").read_text("utf-8").splitlines():
         document = json.loads(line)
+        METADATA[document["id"]] = document["metadata"]
         for paragraph in document["text"].split("\n\n"):
             yield document["id"], paragraph, Counter(words(f"{document['title']} {paragraph}"))
 
@@ -36,9 +39,10 @@ def relevance(asked, counts):
     )
 
 
-def answer(question):
+def answer(question, filters):
     asked = sorted(set(words(question)))
-    best = sorted(PASSAGES, key=lambda passage: -relevance(asked, passage[2]))[:10]
+    allowed = [one for one in PASSAGES if filters.items() <= METADATA[one[0]].items()]
+    best = sorted(allowed, key=lambda passage: -relevance(asked, passage[2]))[:10]
     sentences = re.split(r"(?<=[.?!])\s+", best[0][1])
     return {
         "answer": max(sentences, key=lambda one: relevance(asked, Counter(words(one)))),
@@ -49,7 +53,7 @@ def answer(question):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body = json.dumps(answer(request["question"])).encode()
+        body = json.dumps(answer(request["question"], request.get("filters", {}))).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

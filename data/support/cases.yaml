@@ -19,7 +19,6 @@ cases:
       - Solo costs €8 a month or €80 a year, before VAT.
     relevant: {plans/solo: 2}
     required_evidence: ["€8 a month or €80 a year"]
-    must_contain: [€8]
     forbidden: [handbook/*]   # the staff's handbook
     answerable: true
     tags: [direct]
@@ -139,6 +138,7 @@ cases:
       - The link is valid for 45 minutes and works once.
     relevant: {account/password-reset: 2}
     required_evidence: ["valid for 45 minutes"]
+    filters: {doctype: guide}   # sent with the question; any other result breaks a check
     answerable: true
     tags: [direct]
 

@@ -11,13 +11,20 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.summary import STYLES
 from rag_eval_pipeline.commands.backfill import Pending, plan_backfill
 from rag_eval_pipeline.errors import RagEvalError, StoreError
+from rag_eval_pipeline.reports.headline import onset
 from rag_eval_pipeline.reports.model import RunSummary
 from rag_eval_pipeline.reports.wording import one_line
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.verdict.gates import worst
 
 # Whole runs against git's baselines, whatever the variables say. The oldest commit has none.
-_FOR_A_HISTORY = {"limit": None, "rescore": False, "baseline": None, "allow_no_baseline": True}
+_FOR_A_HISTORY = {
+    "limit": None,
+    "rescore": False,
+    "baseline": None,
+    "monitor": False,
+    "allow_no_baseline": True,
+}
 
 
 @click.command()
@@ -102,7 +109,9 @@ def _evaluate(outer: Evaluation, pending: Pending) -> RunSummary:
 def _remarks(run: RunSummary) -> list[str]:
     remarks = list(run.errors)
     for name, suite in run.suites.items():
-        failed = [f"{gate.name}: {gate.message}" for gate in suite.gates if gate.verdict == "fail"]
+        gates = [gate for gate in suite.gates if gate.verdict == "fail"]
+        began = onset(gates, run.commit_sha or "")
+        failed = [*filter(None, [began]), *(f"{gate.name}: {gate.message}" for gate in gates)]
         borrowed = [suite.borrowed] if suite.borrowed else []
         prefix = f"{name}: " if len(run.suites) > 1 else ""
         remarks += [prefix + one for one in (*suite.errors[:1], *failed, *borrowed)]

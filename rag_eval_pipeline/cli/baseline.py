@@ -34,8 +34,10 @@ def accept(ref: str, reason: str, config: str | None, output: Path | None, **fla
         suites = {name: pipeline.scorer().attempts for name, pipeline in evaluation.suites.items()}
         pools = {name: acceptance.acceptable_pool(one, commit) for name, one in suites.items()}
         for name, pool in pools.items():
-            acceptance.accept(suites[name], pool, reason.strip())
+            remarks = acceptance.accept(suites[name], pool, reason.strip())
             shared.say(f"accepted {commit.key[:10]}; later commits are held to it.", name, "bold")
+            for remark in remarks:
+                shared.say(remark)
             if gates := acceptance.still_failing(suites[name], commit):
                 shared.show_warning(
                     f"Accepting moves no limit, so runs will still fail {some_of(gates, 10)}. "

@@ -15,7 +15,6 @@ from rag_eval_pipeline.cli.ci_artifacts import read_result
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.reports.markdown import escape
 
-_MARK = "<!-- rag-eval -->"
 # GitHub refuses a comment of more than 65,536 characters. The last lines take the difference.
 _LONGEST, _LONGEST_LIST = 61_000, 3000
 _PAGE = 100
@@ -39,17 +38,17 @@ class _Comment(msgspec.Struct):
     body: str = ""
     user: _Author | None = None
 
-    @property
-    def is_ours(self) -> bool:
+    def is_ours(self, mark: str) -> bool:
         """A person may have pasted the mark, and their comment is not ours to replace."""
-        return self.body.startswith(_MARK) and not (self.user and self.user.type == "User")
+        return self.body.startswith(mark) and not (self.user and self.user.type == "User")
 
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--pull-request", type=int, required=True, help="Its number.")
 @click.option("--head", help="The commit that was pushed. A newer push keeps its own comment.")
-def ci_comment(folder: Path, pull_request: int, head: str | None) -> None:
+@click.option("--name", default="rag-eval", help="The pipeline. Each has its own comment.")
+def ci_comment(folder: Path, pull_request: int, head: str | None, name: str) -> None:
     """Post the summaries in FOLDER, as ci_artifacts left them. A failure here fails no job.
 
     It reads GH_TOKEN, and the variables that GitHub Actions sets.
@@ -65,7 +64,7 @@ def ci_comment(folder: Path, pull_request: int, head: str | None) -> None:
             if head and _has_moved_on(api, pull_request, head):
                 click.echo("::notice::No comment was posted: the pull request has a newer commit.")
             else:
-                _post(api, pull_request, comment_text(folder, run))
+                _post(api, pull_request, f"<!-- {name} -->", comment_text(folder, run))
     except (httpx2.HTTPError, msgspec.MsgspecError) as error:
         status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
         level, why = "warning", f"GitHub answered {status}" if status else type(error).__name__
@@ -79,7 +78,7 @@ def comment_text(folder: Path, run: str) -> str:
     try:
         result = read_result(folder / "result.json")
     except RagEvalError:
-        return f"{_MARK}\n# rag-eval: error\n\nThe run did not finish. See [its log]({run})."
+        return f"# rag-eval: error\n\nThe run did not finish. See [its log]({run})."
     blocks = [f"> **Error:** {escape(error, _ERROR_SHOWN)}" for error in result.errors[:10]]
     if len(result.suites) != 1:
         blocks.insert(0, f"# rag-eval: {result.verdict}")
@@ -93,7 +92,7 @@ def comment_text(folder: Path, run: str) -> str:
             left_out.append(f"{escape(name)}: {suite.verdict}")
     if left_out:
         blocks.append(f"Not shown here: {', '.join(left_out)}"[:_LONGEST_LIST] + ".")
-    return f"{_MARK}\n" + "\n\n".join([*blocks, f"[The run and its full reports]({run})"])
+    return "\n\n".join([*blocks, f"[The run and its full reports]({run})"])
 
 
 def _has_moved_on(api: httpx2.Client, pull_request: int, head: str) -> bool:
@@ -102,17 +101,18 @@ def _has_moved_on(api: httpx2.Client, pull_request: int, head: str) -> bool:
     return now is not None and now.sha != head
 
 
-def _post(api: httpx2.Client, pull_request: int, text: str) -> None:
+def _post(api: httpx2.Client, pull_request: int, mark: str, text: str) -> None:
+    body = {"body": f"{mark}\n{text}"}
     comments = f"issues/{pull_request}/comments"
     for page in itertools.count(1):
         reply = api.get(comments, params={"per_page": _PAGE, "page": page}).raise_for_status()
         listed = msgspec.json.decode(reply.content, type=list[_Comment])
-        if ours := next((comment for comment in listed if comment.is_ours), None):
-            api.patch(f"issues/comments/{ours.id}", json={"body": text}).raise_for_status()
+        if ours := next((comment for comment in listed if comment.is_ours(mark)), None):
+            api.patch(f"issues/comments/{ours.id}", json=body).raise_for_status()
             return
         if len(listed) < _PAGE:
             break
-    api.post(comments, json={"body": text}).raise_for_status()
+    api.post(comments, json=body).raise_for_status()
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.errors import ConfigError, InputError, counted
 
 if TYPE_CHECKING:
-    from rag_eval_pipeline.commands.head_to_head import CaseChange, HeadToHead
-    from rag_eval_pipeline.reports.ranking import Ranking
+    from rag_eval_pipeline.reports.ranking import CaseChange, HeadToHead, Ranking
 
 _CASES_SHOWN = 15
 
@@ -45,9 +44,14 @@ def compare(
 
     Stored replies are used; a side that has none is evaluated, where its target can be launched.
     """
-    from rag_eval_pipeline.commands.head_to_head import head_to_head
-    from rag_eval_pipeline.commands.line_ups import line_ups, replies_of
-    from rag_eval_pipeline.commands.ranking import check_metric, publish_page, rank_sides
+    from rag_eval_pipeline.commands.ranking import (
+        check_metric,
+        head_to_head,
+        line_ups,
+        publish_page,
+        rank_sides,
+        replies_of,
+    )
 
     results, rankings = {}, {}
     with shared.open_evaluation(config, **flags) as evaluation:
@@ -63,7 +67,7 @@ def compare(
             title = sides[0] if len(sides) == 1 else line_up[-1][1].suite.plan.entry
             if len(asked) > 1 and (ranking := rank_sides(asked, metric)):
                 rankings[title if len(sides) == 1 else suite] = ranking
-                publish_page(evaluation.store, title, ranking, html)
+                publish_page(evaluation.store, title, ranking, [*asked], results.get(suite), html)
     if len(sides) == 2:
         return _finish_two(sides, results, rankings, output)
     return _finish_many(rankings, output)
@@ -77,6 +81,7 @@ def _finish_two(
 ) -> int:
     from rag_eval_pipeline.cli.ranking import show_conclusion, show_page
     from rag_eval_pipeline.cli.summary import STYLES
+    from rag_eval_pipeline.reports.ranking import gates_have_spoken
     from rag_eval_pipeline.verdict.gates import exit_code, worst
 
     a, b = sides
@@ -85,8 +90,7 @@ def _finish_two(
         shared.say(f"{a} to {b}", name, "bold")
         _show(result)
         if ranking := rankings.get(name):
-            # A gate that made its own test has said whether B is worse.
-            if all(gate.p_value is None for gate in result.gates):
+            if not gates_have_spoken(result):
                 show_conclusion(ranking)
             show_page(ranking)
     verdict = worst(result.verdict for result in results.values())
@@ -99,7 +103,6 @@ def _finish_two(
 
 
 def _finish_many(rankings: Mapping[str, "Ranking"], output: Path | None) -> int:
-    """A sweep is expected to hold bad settings, so of its gates only that on checks fails it."""
     from rag_eval_pipeline.cli.ranking import show_ranking
 
     if not rankings:
@@ -109,16 +112,15 @@ def _finish_many(rankings: Mapping[str, "Ranking"], output: Path | None) -> int:
     for name, ranking in rankings.items():
         show_ranking(name, ranking)
     shared.emit_json({"format": 1, "rankings": rankings}, output)
-    if any(ranking.errors for ranking in rankings.values()):
-        return 2
-    return int(any(side.broke_checks for one in rankings.values() for side in one.sides.values()))
+    return max({"error": 2, "fail": 1}.get(ranking.verdict, 0) for ranking in rankings.values())
 
 
 def _show(result: "HeadToHead") -> None:
-    from rag_eval_pipeline.cli.summary import show_comparison, show_gates, show_notices
+    from rag_eval_pipeline.cli.summary import show_comparison, show_gates
     from rag_eval_pipeline.errors import some_of
 
-    show_notices(result.notices)
+    for notice in result.notices:
+        shared.show_warning(notice)
     if result.comparison.shared:
         show_comparison(result.comparison)
     show_cases("Worse", result.worse)

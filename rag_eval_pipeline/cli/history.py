@@ -15,7 +15,7 @@ from rag_eval_pipeline.reports.wording import figure, one_line, short_commit
 from rag_eval_pipeline.store.ledger import Ledger
 
 _COMMITS_SHOWN = 30
-_WIDTH_OF_TEXT, _WIDTH_OF_A_METRIC = 62, 13
+_WIDTH_OF_TEXT, _WIDTH_OF_A_METRIC = 66, 13
 
 
 @click.command()
@@ -56,7 +56,9 @@ def history(
             gated = [gate.metric.name for gate in evaluation.suites[name].plan.gates if gate.metric]
             show_history(name, records, last or _COMMITS_SHOWN, () if metric else gated)
             evaluated = len(Ledger(evaluation.store, name).standings())
-            if (elsewhere := evaluated - len(records)) and len(records) != last:
+            if (elsewhere := evaluated - sum(not one.monitoring for one in records)) and len(
+                records
+            ) != last:
                 shared.say(f"Evaluated commits off this branch: {elsewhere:,}. --all lists them.")
     if export:
         rows = [row for name, records in suites.items() for row in eval_runs(name, records)]
@@ -84,7 +86,11 @@ def show_history(
         return
     shown = records[-most:]
     part = f"the last {most:,} of " if len(shown) < len(records) else ""
-    shared.say(f"{part}{counted(len(records), 'evaluated commit')}, oldest first", suite, "bold")
+    shared.say(
+        f"{part}{counted(len({one.commit for one in records}), 'evaluated commit')}, oldest first",
+        suite,
+        "bold",
+    )
     _show_table(shown, leading)
     for record in shown:
         if record.accepted:
@@ -105,10 +111,12 @@ def _show_table(records: Sequence[CommitRecord], leading: Sequence[str]) -> None
     rows = []
     for record in records:
         found = record.metrics
-        verdict = ", ".join(filter(None, (record.verdict, "accepted" if record.accepted else "")))
+        began = record.since and ("inherited" if record.inherited else "broke here")
+        verdict = ", ".join(filter(None, (record.verdict, began, "accepted" * record.accepted)))
         cases = max((one.scored for one in found.values()), default=0)
         means = [figure(found[name].mean if name in found else None) for name in names[:fitting]]
-        subject = one_line(record.subject, 40)
+        night = f"monitored {record.timestamp:%Y-%m-%d %H:%M}"
+        subject = night if record.monitoring else one_line(record.subject, 40)
         rows.append([short_commit(record.commit), subject, verdict, f"{cases:,}", *means])
     show_table(["Commit", "Subject", "Verdict", "Scored", *names[:fitting]], rows, text_columns=3)
     if rest := names[fitting:]:

@@ -1,10 +1,11 @@
 """rag-eval review"""
 
 import getpass
+import shlex
 import signal
 import sys
 import webbrowser
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,13 +77,15 @@ def review(
     with ReviewEvaluation(load_config(config), options, bars) as evaluation:
         reviewer = _reviewer(evaluation, by, by_model)
         if filled:
-            shared.emit_json(_import(evaluation, sides, filled, reviewer), output)
-            return
-        run = StoredRun(evaluation, sides)
-        with closing(Session(run, reviewer, ordered_by_model=not no_assessor)) as session:
-            for warning in session.queue.warnings:
-                shared.show_warning(warning)
-            done = _export(session, export, first) if export else _serve(session, port, no_open)
+            done = _import(evaluation, sides, filled, reviewer)
+        else:
+            run = StoredRun(evaluation, sides)
+            with closing(Session(run, reviewer, ordered_by_model=not no_assessor)) as session:
+                for warning in session.warnings:
+                    shared.show_warning(warning)
+                done = _export(session, export, first) if export else _serve(session, port, no_open)
+        if filled or done.get("labels"):
+            _say_what_is_next(evaluation, sides, config)
     shared.emit_json(done, output)
 
 
@@ -102,34 +105,41 @@ def _reviewer(evaluation: "Evaluation", by: str | None, model: str | None) -> "R
 
 def _serve(session: "Session", port: int | None, no_open: bool) -> dict[str, object]:
     from rag_eval_pipeline.cli.summary import STYLES
+    from rag_eval_pipeline.local_files import make_untracked_folder
     from rag_eval_pipeline.review.server import ReviewServer
 
     state = session.state()
     left = [counted(count.open, kind) for kind, count in state.counts.items() if count.open]
-    with ReviewServer(session, port) as server, suppress(KeyboardInterrupt):
-        shared.say(f"{state.compared}: {state.outlook.verdict}.", state.suite, "bold")
+    with ReviewServer(session, port) as server, ExitStack() as stack, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        outlook = state.outlook
+        shared.say(f"{state.compared}: {outlook.verdict}. {outlook.prospect}", state.suite, "bold")
         shared.say(f"To label: {', '.join(left) or 'nothing'}. Labels go to {session.path}.")
         shared.say(f"{server.url} (Ctrl+C stops it)", "Open", "bold")
         if not no_open and sys.stdout.isatty():
-            webbrowser.open(server.url)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+            # Not the system's temporary folder, which a sandboxed browser cannot read.
+            folder = make_untracked_folder(session.run.evaluation.config.work_folder)
+            webbrowser.open(stack.enter_context(server.opener(folder)).resolve().as_uri())
         server.serve_forever()
-    verdict, commit = session.outlook().verdict, session.run.commit
-    shared.say("", f"Verdict: {verdict}", STYLES[verdict])
-    labels = len(session.labels())
-    if labels:
-        named = f" --commit {commit.key[:10]}" if commit.reproducible else ""
-        shared.say(
-            f"{session.path.name} holds {counted(labels, 'label')}; commit it. For a report with "
-            f"them: rag-eval run --rescore{named}"
-        )
-    return {"format": 1, "file": str(session.path), "labels": labels, "verdict": verdict}
+    outlook, labels = session.outlook(), len(session.book.labels())
+    shared.say(outlook.prospect, f"Verdict: {outlook.verdict}.", STYLES[outlook.verdict])
+    shared.say(f"{session.path.name} holds {counted(labels, 'label')}.")
+    return {"format": 1, "file": str(session.path), "labels": labels, "verdict": outlook.verdict}
+
+
+def _say_what_is_next(evaluation: "Evaluation", sides: tuple[str, ...], config: str | None) -> None:
+    """The report comes first: replies to uncommitted changes are not found after a commit."""
+    from rag_eval_pipeline.review.stored_run import command_for_report
+
+    named = f" --config {shlex.quote(config)}" if config else ""
+    shared.say(f"For a report with them, run: {command_for_report(evaluation, sides)}{named}")
+    shared.say("Then commit the label file, so that every run uses it.")
 
 
 def _export(session: "Session", path: Path, first: int | None) -> dict[str, object]:
     from rag_eval_pipeline.review.sheet import write_sheet
 
-    items = session.queue.still_open(session.labels())[:first]
+    items = session.waiting(session.book.labels())[:first]
     if not items:
         shared.say("There is nothing to label, so no sheet was written.")
         return {"format": 1, "sheet": None, "rows": 0}
@@ -150,8 +160,5 @@ def _import(
     path, labels, warnings = import_sheet(reviewed_suite(evaluation, sides), sheet, reviewer)
     for warning in warnings:
         shared.show_warning(warning)
-    shared.say(
-        f"Saved {counted(labels, 'label')} to {path}; commit it. For the verdict with them: "
-        "rag-eval run --rescore --commit HEAD"
-    )
+    shared.say(f"Saved {counted(labels, 'label')} to {path}.")
     return {"format": 1, "file": str(path), "imported": labels}

@@ -9,6 +9,7 @@ import click
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.model_flags import model_options
 from rag_eval_pipeline.collector import starting_up
+from rag_eval_pipeline.errors import RagEvalError
 
 if TYPE_CHECKING:
     from rag_eval_pipeline.git import Commit
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 )
 @click.option("--strict", is_flag=True, help="Exit 1 when a blocking gate is inconclusive.")
 @click.option("--fresh", is_flag=True, help="Set this commit's earlier attempts aside.")
+@click.option(
+    "--monitor", is_flag=True, help="Hold the system as it is now to the commit's own level."
+)
 @click.option("--allow-no-baseline", is_flag=True, help="In CI, do not exit 2 for lack of one.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Try only the first N cases.")
 @click.option("--dry-run", is_flag=True, help="Count the calls that a run would make.")
@@ -45,15 +49,18 @@ def run(config: str | None, output: Path | None, dry_run: bool, **flags: Any) ->
         with shared.open_evaluation(config, **flags) as evaluation:
             commit = evaluation.commit()
             commit_key = commit.key
-            evaluation.check(commit)
+            _check(evaluation, commit, leaves_report=not dry_run)
             if dry_run:
                 _show_calls(evaluation, commit, output)
                 return 0
-            # Dagster takes seconds to import, so bad input is found first.
-            with starting_up():
-                from rag_eval_pipeline.defs.execute import execute_job
+            if evaluation.options.monitor:
+                evaluation.monitor(commit)
+            else:
+                # Dagster takes seconds to import, so bad input is found first.
+                with starting_up():
+                    from rag_eval_pipeline.defs.execute import execute_job
 
-            execute_job(evaluation, commit)
+                execute_job(evaluation, commit)
             summary = evaluation.summary(commit.key)
             show_run(summary, evaluation.worst_cases())
     except Exception as error:
@@ -63,6 +70,16 @@ def run(config: str | None, output: Path | None, dry_run: bool, **flags: Any) ->
         raise
     shared.emit_json(summary, output)
     return summary.exit_code
+
+
+def _check(evaluation: "Evaluation", commit: "Commit", *, leaves_report: bool) -> None:
+    """A commit can be the bad input, as one that deletes the corpus is. History must show that."""
+    try:
+        evaluation.check(commit)
+    except RagEvalError as error:
+        for suite in evaluation.suites if leaves_report and commit.reproducible else ():
+            evaluation.publish_error(suite, commit, str(error))
+        raise
 
 
 def _show_calls(evaluation: "Evaluation", commit: "Commit", output: Path | None) -> None:

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import reveal
 from rag_eval_pipeline.errors import RagEvalError, printable
 from rag_eval_pipeline.progress import Advance, Progress
 
@@ -77,7 +78,7 @@ def console() -> Console:
 
 def say(text: str, label: str = "", style: str = "") -> None:
     """Print a message, which may hold users' text, on stderr."""
-    shown = printable(redact(text))
+    shown = printable(reveal(redact(text)))
     console().print(Text.assemble((label and f"{label} ", style), shown), soft_wrap=True)
 
 

@@ -10,18 +10,20 @@ from rag_eval_pipeline.cli.shared import console, say, show_error, show_warning
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.graph.sentences import summary_lines
 from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table
+from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import (
     baseline_line,
     change_notes,
     change_table,
     notices_of,
-    other_warnings,
     pattern_lines,
+    reply_change_table,
+    warnings_of,
 )
 from rag_eval_pipeline.reports.files import MAIN_KIND
-from rag_eval_pipeline.reports.html.headline import headline
+from rag_eval_pipeline.reports.headline import headline, next_step, status, verdict_words
 from rag_eval_pipeline.reports.model import RunSummary, SuiteSummary
-from rag_eval_pipeline.reports.reply_changes import reply_change_table
+from rag_eval_pipeline.reports.points import point_lines
 from rag_eval_pipeline.reports.wording import (
     Rows,
     gate_verdict,
@@ -33,7 +35,7 @@ from rag_eval_pipeline.reports.wording import (
     signed,
 )
 from rag_eval_pipeline.verdict.comparison import Comparison
-from rag_eval_pipeline.verdict.gates import GateResult
+from rag_eval_pipeline.verdict.gates import GateResult, worst
 from rag_eval_pipeline.verdict.summary import MetricSummary
 
 _CHANGED_REPLIES = 5
@@ -62,12 +64,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_column
 
 
 def show_run(run: RunSummary, worst_cases: Mapping[str, Rows] | None = None) -> None:
+    run = replace(run, suites={name: for_people(suite) for name, suite in run.suites.items()})
     _show_verdict(run)
     for name, suite in run.suites.items():
         console().print()
         cases = f", {counted(suite.case_count, 'case')}" if suite.case_count else ""
         say(f"at {short_commit(run.commit_sha or '')}{cases}", name, "bold")
-        _show_suite(suite, (worst_cases or {}).get(name))
+        _show_suite(suite, run.commit_sha or "", (worst_cases or {}).get(name))
 
 
 def show_comparison(comparison: Comparison, metrics: Container[str] | None = None) -> None:
@@ -88,37 +91,55 @@ def show_comparison(comparison: Comparison, metrics: Container[str] | None = Non
         show_table(*reply_change_table(comparison.replies, _CHANGED_REPLIES), text_columns=3)
 
 
-def show_notices(notices: Iterable[str]) -> None:
-    for notice in notices:
-        say(notice, "Notice:", "bold yellow")
-
-
 def show_gates(gates: Iterable[GateResult]) -> None:
+    """Default gates that found the same share a line."""
+    alike: dict[object, list[GateResult]] = {}
     for gate in gates:
+        is_quiet = (
+            gate.default and not gate.failing_cases and gate.verdict in ("pass", "inconclusive")
+        )
+        alike.setdefault(
+            (gate.verdict, gate.blocking, gate.message) if is_quiet else gate.name, []
+        ).append(gate)
+    for gate, *others in alike.values():
+        name = (
+            f"{', '.join(one.metric or '' for one in (gate, *others))} no worse"
+            if others
+            else gate.name
+        )
         style = STYLES[gate.verdict] if gate.blocking or gate.verdict == "pass" else "yellow"
-        say(f"{gate.name}: {gate.message}", gate_verdict(gate), style)
+        say(f"{name}: {gate.message}", gate_verdict(gate), style)
 
 
 def _show_verdict(run: RunSummary) -> None:
     """The verdict, why, and what it does not cover. Among several suites, each line names one."""
     several = len(run.suites) > 1
-    reasons = {name: "" if one.errors else headline(one) for name, one in run.suites.items()}
+    commit, tone = (
+        run.commit_sha or "",
+        worst([run.verdict, *(status(one)[0] for one in run.suites.values())]),
+    )
+    reasons = {
+        name: "" if one.errors else headline(one, commit) for name, one in run.suites.items()
+    }
     say(
         "" if several else "".join(reasons.values()),
-        f"Verdict: {run.verdict}.",
-        STYLES[run.verdict],
+        f"Verdict: {run.verdict}{', with warnings' * (tone != run.verdict)}.",
+        STYLES[tone],
     )
     for name, suite in run.suites.items():
         if several:
-            say(reasons[name], f"{name}: {suite.verdict}.", STYLES[suite.verdict])
+            say(reasons[name], f"{name}: {verdict_words(suite)}.", STYLES[status(suite)[0]])
         for error in suite.errors:
             show_error(error)
-        show_notices(notices_of(suite))
+        for notice in notices_of(suite):
+            show_warning(notice)
 
 
-def _show_suite(suite: SuiteSummary, worst_cases: Rows | None) -> None:
-    for line in pattern_lines(suite):
+def _show_suite(suite: SuiteSummary, commit: str, worst_cases: Rows | None) -> None:
+    for line in [*point_lines(suite), *pattern_lines(suite)]:
         say(one_line(line))
+    if step := next_step(suite, commit):
+        say(step)
     show_gates(
         sorted(suite.gates, key=lambda gate: (not gate.stops_the_run, gate.verdict == "pass"))
     )
@@ -136,6 +157,8 @@ def _show_suite(suite: SuiteSummary, worst_cases: Rows | None) -> None:
         show_table(*follow_up_table(suite))
     if suite.causes:
         say(cause_sentence(suite))
+    if suite.advice:
+        say(suite.advice[0].statement, "Advice:", "bold")
     if suite.metrics:
         matched = {name: mean for name, mean in suite.matched.items() if name in leading}
         for line in [*measurements(replace(suite, matched=matched)), provenance(suite)]:
@@ -144,7 +167,7 @@ def _show_suite(suite: SuiteSummary, worst_cases: Rows | None) -> None:
         say(line)
     for note in suite.notes:
         say(note)
-    for warning in other_warnings(suite):
+    for warning in warnings_of(suite)[len(set(notices_of(suite))) :]:
         show_warning(warning)
     if MAIN_KIND in suite.reports:
         say(suite.reports[MAIN_KIND], "Report:", "bold")

@@ -20,7 +20,7 @@ def ui(config: str | None, host: str, port: int) -> None:
     """Open Dagster on the instance that `rag-eval run` uses, with HEAD ready to pick."""
     from rag_eval_pipeline.commands.report_server import start_serving
     from rag_eval_pipeline.defs import build_definitions
-    from rag_eval_pipeline.defs.instance import instance_folder, open_instance
+    from rag_eval_pipeline.defs.execute import instance_folder, open_instance
     from rag_eval_pipeline.defs.partitions import register, sort_partitions
     from rag_eval_pipeline.store.folder import FolderStore
 

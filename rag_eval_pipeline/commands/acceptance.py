@@ -10,7 +10,7 @@ from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
 from rag_eval_pipeline.stages.deciding.terms import failed_gates
-from rag_eval_pipeline.stages.publish.dashboard import rebuild_dashboard
+from rag_eval_pipeline.stages.publish.report import follow_up
 from rag_eval_pipeline.stages.run_options import running_in_ci
 from rag_eval_pipeline.store.ledger import Record
 from rag_eval_pipeline.verdict.baseline_file import render_baseline
@@ -27,15 +27,16 @@ def acceptable_pool(attempts: Attempts, commit: Commit) -> Pool:
     return pool
 
 
-def accept(attempts: Attempts, pool: Pool, reason: str) -> None:
-    """From now on the commit serves as a baseline, and as the anchor of those after it."""
-    attempt = pool.attempts[0].id if pool.attempts else None
+def accept(attempts: Attempts, pool: Pool, reason: str) -> list[str]:
+    """From now on the commit is the baseline and the anchor of those after it. Returns warnings."""
+    attempt, warnings = pool.attempts[0].id if pool.attempts else None, list[str]()
     record = Record(timestamp=datetime.now(UTC), attempt=attempt, reason=reason)
     seen = attempts.ledger.standings().get(pool.commit)
     attempts.ledger.add(pool.commit, "accepted", "chosen", record, seen.entries if seen else ())
-    rebuild_dashboard(attempts.workspace)
+    follow_up(attempts.workspace, attempts.suite.plan.name, warnings)
     if problem := attempts.workspace.store.unpublished():
         raise StoreError(problem)
+    return warnings
 
 
 def still_failing(attempts: Attempts, commit: Commit) -> list[str]:

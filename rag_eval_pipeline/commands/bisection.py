@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
-from rag_eval_pipeline.commands.head_to_head import HeadToHead, head_to_head
+from rag_eval_pipeline.commands.ranking import head_to_head
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, StoreError, suggest
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.reports.ranking import HeadToHead
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.verdict.gates import GateResult, Verdict, worst

@@ -62,6 +62,7 @@ def calibrate_judge(
     entry = _entry(workspace, suite)
     config = workspace.config.suites[entry]
     models = SuiteModels(workspace, config, entry, flags_name_judge=flags_name_judge)
+    models.speak_as([Case(row.place, row.question or row.answer, row.answers) for row in rows])
     context = ScoringContext(progress=workspace.progress, judge=lambda: models.judge)
     agreements = {}
     for task, label in _LABELS.items():

@@ -67,4 +67,4 @@ def _commit(repository: Repository, subject: str) -> None:
 
 
 def _git(repository: Repository, *arguments: str) -> None:
-    repository.run(*arguments, timeout=None, **_GIT_VARIABLES)
+    repository.run(*arguments, timeout=None, given="", **_GIT_VARIABLES)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import reveal
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, StoreError, TargetError, counted
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.similarity import SentenceCosineOptions
@@ -235,7 +236,7 @@ def examine(open_examination: Callable[[], Examination]) -> Iterator[Finding]:
 def _guarded(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
     try:
         for finding in check():
-            yield msgspec.structs.replace(finding, detail=redact(finding.detail))
+            yield msgspec.structs.replace(finding, detail=reveal(redact(finding.detail)))
     except RagEvalError as error:
         yield _broken(error)
     except Exception as error:
@@ -244,7 +245,7 @@ def _guarded(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
 
 
 def _broken(error: RagEvalError) -> Finding:
-    return Finding("broken", redact(error.cause), redact(error.remedy))
+    return Finding("broken", reveal(redact(error.cause)), redact(error.remedy))
 
 
 def _skipped(*checks: str) -> Iterator[Finding]:

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.inputs.golden.identity import derived_id
 from rag_eval_pipeline.inputs.passages import words
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Form
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.reading import Form
 from rag_eval_pipeline.models.terms import terms
 from rag_eval_pipeline.records import Case, Document, Source
 from rag_eval_pipeline.targets.reference.options import ReferenceOptions

@@ -1,9 +1,13 @@
 """The calls that a run would make, counted without making any."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.metrics.judged import AgainstReferences, JudgedMetric
 from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.stages.attempts.asking import requests_for
 from rag_eval_pipeline.stages.deciding.confirming import most_calls
 from rag_eval_pipeline.stages.pipeline import Pipeline
@@ -34,17 +38,27 @@ def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
         counts["ground_truth_calls"] = pipeline.writer.count_calls(sources)
     if llm and llm.options.mode != "replay" and writing:
         counts["answering_calls"] = writing
-    judged = [metric for metric in suite.metrics if metric.family == "judged"]
+    judged = [
+        metric
+        for metric in suite.metrics
+        if isinstance(metric, JudgedMetric) and metric.own_judge(judge) is judge
+    ]
     if judged and isinstance(judge, ModelJudge) and judge.model.options.mode != "replay":
         # A case that ground truth will give an answer to is judged against it.
         to_be, min_grade = {case.id for case, _ in sources}, suite.plan.config.min_grade
         cases = [replace(one, answers=("?",)) if one.id in to_be else one for one in suite.cases]
-        applicable = (
-            not one.why_not_applicable(case, min_grade) for one in judged for case in cases
-        )
+        # Metrics that come from one reading share its call.
+        applicable = {
+            (case.id, _call_of(metric, judge))
+            for metric in judged
+            for case in cases
+            if not metric.why_not_applicable(case, min_grade)
+        }
         confirming = {gate.metric for gate in suite.gates if gate.confirms}
         again = most_calls(suite) * sum(metric in confirming for metric in judged)
-        counts["judge_calls"] = suite.plan.repeats * sum(applicable) + again
+        counts["judge_calls"] = suite.plan.repeats * len(applicable) + again
+        if any(metric.task in judge.by_points for metric in judged):
+            counts["judge_calls"] += sum(len(case.answers) for case in cases)
     assesses = suite.plan.config.unlabelled == "assess" or any(
         metric.family == "assessed" for metric in suite.metrics
     )
@@ -53,3 +67,9 @@ def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
             suite.plan.repeats * len(suite.cases) + most_calls(suite)
         ) * suite.k
     return counts | {"model_calls_at_most": sum(counts.values())} if counts else {}
+
+
+def _call_of(metric: JudgedMetric[Any], judge: ModelJudge) -> str:
+    if not isinstance(metric, AgainstReferences):
+        return metric.name
+    return COVERAGE if metric.task in judge.by_points else metric.task

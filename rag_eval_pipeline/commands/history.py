@@ -8,9 +8,10 @@ from typing import cast
 import msgspec
 
 from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.stages.workspace import Workspace
-from rag_eval_pipeline.store.ledger import Ledger, MetricFigures, Standing
+from rag_eval_pipeline.store.ledger import Entry, MetricFigures, Standing
 from rag_eval_pipeline.verdict.gates import Verdict
 
 # Within the pool of connections that an S3 client keeps.
@@ -29,6 +30,11 @@ class CommitRecord(msgspec.Struct, kw_only=True):
     failed: bool
     accepted: bool
     reason: str
+    # Of a failed commit: where its drop began, and whether that was at an earlier commit.
+    since: str | None = None
+    inherited: bool = False
+    # It is a monitoring run of the commit, and not the commit's own standing.
+    monitoring: bool = False
     baseline: str | None
     runs: int
     metrics: dict[str, MetricFigures]
@@ -41,18 +47,27 @@ def read_history(
 ) -> list[CommitRecord]:
     """The last `limit` evaluated commits, oldest first.
 
-    With `branch`, those of its first-parent history, in git's order. Without, all, by the time
-    of their first run.
+    With `branch`, those of its history, in git's order. Without, all, by the time of their first
+    run. Each commit's monitoring runs follow it.
     """
-    ledger = Ledger(workspace.store, suite)
-    standings = ledger.standings()
+    history = workspace.history(suite)
+    standings, nights = history.standings, history.listing.monitors
+    first = {sha: own.entries[0].name for sha, own in (nights | standings).items()}
     if branch is None:
-        commits = sorted(standings, key=lambda sha: standings[sha].entries[0].name)
+        commits = sorted(first, key=first.__getitem__)
     else:
-        commits = [sha for sha in reversed(_line_of(workspace, branch)) if sha in standings]
+        commits = [sha for sha in reversed(_line_of(workspace, branch, history)) if sha in first]
+    rows = [
+        (sha, night)
+        for sha in commits
+        for night in (*[None] * (sha in standings), *nights.get(sha, Standing()).entries)
+    ]
     with ThreadPoolExecutor(_READERS) as readers:
-        wanted = commits[-limit:] if limit else commits
-        records = list(readers.map(lambda sha: _read(ledger, standings[sha]), wanted))
+        wanted = rows[-limit:] if limit else rows
+        records = list(readers.map(lambda row: _read(history, *row), wanted))
+    for record in (record for record in records if record.failed and not record.monitoring):
+        if onset := history.onset_of(record.commit):
+            record.since, record.inherited = onset.since, onset.since != record.commit
     for record in records:
         if record.verdict is None and workspace.repository:
             record.subject = workspace.repository.subject(record.commit)
@@ -84,6 +99,8 @@ def eval_runs(suite: str, records: Sequence[CommitRecord]) -> Iterator[dict[str,
                 "verdict": record.verdict,
                 "accepted": record.accepted,
                 "reason": record.reason,
+                "since": record.since or "",
+                "monitoring": record.monitoring,
                 "baseline_sha": record.baseline or "",
                 "metric": name,
                 "mean": figures.mean,
@@ -94,7 +111,7 @@ def eval_runs(suite: str, records: Sequence[CommitRecord]) -> Iterator[dict[str,
             }
 
 
-def _line_of(workspace: Workspace, branch: str) -> list[str]:
+def _line_of(workspace: Workspace, branch: str, history: History) -> list[str]:
     repository = workspace.repository
     # `origin/HEAD` is the remote's default branch, not what is checked out.
     named = repository and branch != "HEAD" and repository.branch_tip(branch)
@@ -104,20 +121,30 @@ def _line_of(workspace: Workspace, branch: str) -> list[str]:
             f"There is no branch or commit '{branch}' here.",
             "Fetch it, or list every evaluated commit with --all.",
         )
-    return repository.first_parents(tip)
+    line = repository.first_parents(tip)
+    # A watched branch's history also has the commits that a merge or a force-push has moved off it.
+    replays = (replay for name in history.branches for replay in history.replays(name))
+    walked = next(([*replay.after] for replay in replays if tip in replay.after), [])
+    had = walked[: walked.index(tip) + 1] if walked else []
+    former = {sha for sha in had if sha in history.rows}.difference(line)
+    kept = former.union(line)
+    return [sha for sha in reversed(had) if sha in kept] if former else line
 
 
-def _read(ledger: Ledger, standing: Standing) -> CommitRecord:
-    runs, entry = standing.runs, standing.shown
-    record, acceptance = ledger.read(entry), standing.acceptance
+def _read(history: History, sha: str, night: Entry | None) -> CommitRecord:
+    ledger = history.ledger
+    standing = Standing((night,), ledger.records) if night else history.standings[sha]
+    runs, acceptance = standing.runs, standing.acceptance
+    record = ledger.read(night or history.shown(sha)[0])
     return CommitRecord(
-        commit=entry.commit,
+        commit=sha,
         subject=record.subject,
         timestamp=record.timestamp,
-        verdict=cast(Verdict, entry.state) if runs else None,
+        verdict=cast(Verdict, standing.shown.state) if runs else None,
         failed=standing.failed,
         accepted=acceptance is not None,
         reason=ledger.read(acceptance).reason if acceptance else "",
+        monitoring=night is not None,
         baseline=record.baseline,
         runs=len(runs),
         metrics=record.metrics,

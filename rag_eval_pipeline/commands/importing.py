@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 import msgspec
 
+from rag_eval_pipeline.credentials.shapes import named_credentials, random_runs
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.inputs.feedback import (
     LABEL_ORIGIN,
@@ -30,6 +31,17 @@ _DATE = r"(?:19|20)\d\d(?:[-/.]\d\d?){2}|(?:\d\d?[-/.]){2}(?:19|20)\d\d|(?:19|20
 _NUMBER = re.compile(
     rf"(?P<date>(?:{_DATE})(?![-/.]?\d))|[+(]{{0,2}}\d(?:[\s()./–-]{{0,2}}\d){{6,}}"
 )
+# Secrets that neither stand after their name nor need look random.
+_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)"
+    r"|\b(?:[spr]k|gh[pousr]|github_pat|glpat|xox[a-z]|hf|npm|whsec)[-_]"
+    r"(?:(?:live|test|proj|ant)[-_][\w-]{4,}|(?=[\w-]*[\dA-Z])[\w-]{10,})"
+    r"|\bA[KS]IA[A-Z0-9]{16}|(?<=[Pp]assword is )(?=\S*\d)\S+",
+    re.DOTALL | re.ASCII,
+)
+# A shorter run of letters and digits is more likely the number of an order or a product.
+_SHORTEST_RANDOM_KEY = 20
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _END_MARKS = " ?!.？！。¿¡"
 
 
@@ -68,13 +80,15 @@ def import_cases(
 ) -> tuple[list[Case], ImportSummary]:
     """At most `count` cases, none of which is among `known`. The log's order changes nothing.
 
-    With `labels`, a reply that got only thumbs-up becomes its case's label.
+    With `labels`, a reply that got only thumbs-up becomes its case's label. Secrets are masked
+    even without `mask`.
     """
+    hide = masked if mask else without_secrets
     fitting = [one for one in exchanges if len(one.question) <= LONGEST_QUESTION]
     groups: dict[str, list[Exchange]] = defaultdict(list)
     for exchange in fitting:
-        groups[_key(exchange.question, exchange.history, mask)].append(exchange)
-    had = {_key(case.question, case.history, mask) for case in known}
+        groups[_key(exchange.question, exchange.history, hide)].append(exchange)
+    had = {_key(case.question, case.history, hide) for case in known}
     new = [
         _Question(key, own, sum(one.times for one in own))
         for key, own in groups.items()
@@ -84,10 +98,11 @@ def import_cases(
     cases, masked_cases = [], 0
     for question in _sample(new, count, seed):
         shown = _telling(question.exchanges)
-        safe = _masked_exchange(shown) if mask else shown
+        safe = _masked_exchange(shown, hide)
         # An answer with a gap in it is no reference.
         case = _case(safe, question.times, labels and safe.answer == shown.answer)
-        is_usable = shown.id and uses[shown.id] == 1 and not _ADDRESS.search(shown.id)
+        is_private = _ADDRESS.search(shown.id) or _KEY.search(shown.id)
+        is_usable = shown.id and uses[shown.id] == 1 and not is_private
         cases.append(msgspec.structs.replace(case, id=shown.id if is_usable else derived_id(case)))
         masked_cases += case != _case(shown, question.times, labels)
     return cases, ImportSummary(
@@ -101,22 +116,42 @@ def import_cases(
     )
 
 
+def without_secrets(text: str) -> str:
+    """With [secret] for each key, token and password."""
+    text = _KEY.sub("[secret]", text)
+    runs = (run for run in random_runs(_UUID.sub(" ", text)) if len(run) >= _SHORTEST_RANDOM_KEY)
+    long = (run for run in runs if re.search("[0-9A-Z]", run[1:]))
+    for secret in sorted({*_named_secrets(text), *long}, key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def _named_secrets(text: str) -> list[str]:
+    """In a sentence, a plain word may follow `password:` or `Basic`."""
+    found = named_credentials(text)
+    return [value for value in found if not (f" {value}" in text and value.rstrip(".,?").isalpha())]
+
+
 def masked(text: str) -> str:
-    """With [email] for each e-mail address, and [number] for each long number that is no date."""
+    """Also with [email] for each e-mail address, and [number] for each long number but a date."""
+    text = without_secrets(text)
     text = _ADDRESS.sub("[email]", text) if "@" in text else text
     return _NUMBER.sub(lambda found: found["date"] or "[number]", text)
 
 
-def _masked_exchange(exchange: Exchange) -> Exchange:
-    history = tuple(Turn(masked(turn.question), masked(turn.answer)) for turn in exchange.history)
-    question, answer = masked(exchange.question), masked(exchange.answer)
-    return replace(exchange, question=question, history=history, answer=answer)
+def _masked_exchange(exchange: Exchange, hide: Callable[[str], str]) -> Exchange:
+    return replace(
+        exchange,
+        question=hide(exchange.question),
+        history=tuple(Turn(hide(turn.question), hide(turn.answer)) for turn in exchange.history),
+        answer=hide(exchange.answer),
+    )
 
 
-def _key(question: str, history: Iterable[Turn], mask: bool) -> str:
+def _key(question: str, history: Iterable[Turn], hide: Callable[[str], str]) -> str:
     """Letter case, spacing and the closing mark do not make another question."""
     asked = [*(turn.question for turn in history), question]
-    return "\n".join(fold(masked(text) if mask else text).strip(_END_MARKS) for text in asked)
+    return "\n".join(fold(hide(text)).strip(_END_MARKS) for text in asked)
 
 
 def _sample(questions: Sequence[_Question], count: int, seed: int) -> list[_Question]:
@@ -172,4 +207,5 @@ def _source_of_answer(exchange: Exchange) -> list[str]:
     """A thumbs-up praises no whole ranking: only the source with most of the answer's words."""
     said = set(terms(exchange.answer))
     ranked = sorted(exchange.sources, key=lambda one: -len(said & {*terms(one.text or "")}))
-    return [source.id for source in ranked[:1]]
+    # An id may be a signed address. Masked, it would name no document.
+    return [source.id for source in ranked[:1] if not _named_secrets(source.id)]

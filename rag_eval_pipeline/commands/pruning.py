@@ -9,14 +9,13 @@ import msgspec
 
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.git import UNVERSIONED, Commit
+from rag_eval_pipeline.history.places import watched_branches
+from rag_eval_pipeline.history.reading import Bearings, History
 from rag_eval_pipeline.stages.publish.dashboard import DASHBOARD, rebuild_dashboard
 from rag_eval_pipeline.stages.suite.plan import plan_suites
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.documents import FORMAT
-from rag_eval_pipeline.store.ledger import Ledger
 from rag_eval_pipeline.store.pruning import Holding, Inventory, remove_keys
-from rag_eval_pipeline.verdict.baselines import bar_for
-from rag_eval_pipeline.verdict.lineage import Lineage, git_lineage, watched_branches
 
 RECENT = "recent"
 _LONGEST_RUN = timedelta(days=1)
@@ -51,7 +50,7 @@ class Pruning(msgspec.Struct, kw_only=True):
 
 def prune_store(workspace: Workspace, policy: Policy, dry_run: bool) -> Pruning:
     """Everything is read and decided before anything is removed."""
-    store, history = workspace.store, _History(workspace)
+    store, clone = workspace.store, _Clone(workspace)
     plans = plan_suites(workspace.config, workspace.options.suite, variants=True)
     if problem := store.unpublished():
         raise StoreError(problem, "Nothing was removed.")
@@ -59,7 +58,7 @@ def prune_store(workspace: Workspace, policy: Policy, dry_run: bool) -> Pruning:
     for plan in plans:
         held = [one for one in inventory.holdings if one.suite == plan.name]
         held.sort(key=lambda one: one.last_written or _NEVER, reverse=True)
-        kept = _Keeper(Ledger(store, plan.name), history, policy).reasons(held)
+        kept = _Keeper(workspace.history(plan.name), clone, policy).reasons(held)
         going += (removed := [one for one in held if one.commit not in kept])
         suites[plan.name] = SuitePruning([one.commit for one in removed], kept)
     keys = inventory.keys_to_remove(going, policy.idle)
@@ -68,11 +67,11 @@ def prune_store(workspace: Workspace, policy: Policy, dry_run: bool) -> Pruning:
             remove_keys(store, keys, advance)
         if going and store.exists(DASHBOARD):
             rebuild_dashboard(workspace)
-    warnings = [f"{history.gap} Every commit is kept."] if history.gap else []
+    warnings = [f"{clone.gap} Every commit is kept."] if clone.gap else []
     return Pruning(dry_run=dry_run, suites=suites, keys=keys, warnings=warnings)
 
 
-class _History:
+class _Clone:
     """What git knows, asked once for all suites."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -95,26 +94,19 @@ class _History:
         listed = self._repository.run("rev-list", "--all", "--reflog") if self._repository else ""
         return set(listed.split())
 
-    def lineage(self, sha: str) -> Lineage:
-        return git_lineage(self._repository, self._config, Commit(sha))
-
     @cached_property
-    def open_lineages(self) -> list[Lineage]:
-        """Those of every branch's tip, and of the commits that will follow it."""
+    def tips(self) -> list[str]:
+        """Of every branch, watched or not."""
         if self._repository is None:
             return []
         tips = self._repository.run("rev-parse", "--branches", "--remotes").split()
-        lineages = []
-        for tip in dict.fromkeys(filter(None, [*tips, self._repository.resolve("HEAD")])):
-            own, onwards = self.lineage(tip), self._repository.first_parents(tip)
-            lineages += [own, Lineage("branch", onwards, ""), Lineage(own.role, onwards, "")]
-        return lineages
+        return list(dict.fromkeys(filter(None, [*tips, self._repository.resolve("HEAD")])))
 
 
 class _Keeper:
-    def __init__(self, ledger: Ledger, history: _History, policy: Policy) -> None:
-        self._ledger, self._history, self._policy = ledger, history, policy
-        self._standings = ledger.standings()
+    def __init__(self, history: History, clone: _Clone, policy: Policy) -> None:
+        self._history, self._clone, self._policy = history, clone, policy
+        self._standings = history.standings
         self._now = datetime.now(UTC)
 
     def reasons(self, newest_first: Sequence[Holding]) -> dict[str, str]:
@@ -143,34 +135,39 @@ class _Keeper:
         if place < (policy.keep or 0) or (policy.older_than and age < policy.older_than):
             return RECENT
         asked, reported = (holding.written.get(one, _NEVER) for one in ("attempts", "reports"))
+        reported = max(reported, holding.written.get("monitoring", _NEVER))
         if age < _LONGEST_RUN and (asked > reported or reported == _NEVER):
             return "may be in progress"
         if holding.commit == UNVERSIONED or holding.commit.endswith("-dirty"):
             return None
-        if self._history.gap:
+        if self._clone.gap:
             return "git history is missing"
         on_main = standing and any(entry.role == "main" for entry in standing.entries)
-        if holding.commit not in self._history.known and (on_main or not policy.unknown_commits):
+        if holding.commit not in self._clone.known and (on_main or not policy.unknown_commits):
             return "not in this clone"
         return None
 
     def _pins(self, kept: Iterable[str]) -> Iterator[Pin]:
-        for lineage in self._history.open_lineages:
-            yield from self._held_to(lineage, "a branch")
-            yield from ((sha, "tip or base of a branch") for sha in lineage.candidates[:1])
+        for tip in self._clone.tips:
+            # Uncommitted changes on a tip stand for the commits that will follow it.
+            for bearings in map(self._history.bearings, (Commit(tip), Commit(tip, dirty=True))):
+                yield from self._held_to(bearings, "a branch")
+                yield from ((sha, "tip or base of a branch") for sha in (*bearings.line[:1], tip))
         for commit in kept:
-            standing, known = self._standings.get(commit), commit in self._history.known
+            standing, known = self._standings.get(commit), commit in self._clone.known
             entries = standing.entries if standing else ()
             # Against another baseline, or none, a verdict that was not a pass could become one.
-            doubtful = [one for one in entries if one.state != "pass" or not known]
+            doubtful = [entry for entry in entries if entry.state != "pass" or not known]
             for entry in doubtful:
-                if baseline := self._ledger.read(entry).baseline:
+                if baseline := self._history.ledger.read(entry).baseline:
                     yield baseline, f"baseline of {commit[:10]}"
             if known and (doubtful or not entries):
-                yield from self._held_to(self._history.lineage(commit), commit[:10])
+                yield from self._held_to(self._history.bearings(Commit(commit)), commit[:10])
 
-    def _held_to(self, lineage: Lineage, whose: str) -> Iterator[Pin]:
-        bar = bar_for(lineage, self._standings)
-        yield from ((sha, "anchor") for sha in (*bar.anchors, *bar.lapsed))
-        if bar.baseline:
-            yield bar.baseline, f"baseline of {whose}"
+    def _held_to(self, bearings: Bearings, whose: str) -> Iterator[Pin]:
+        bar = bearings.bar
+        yield from ((anchor.commit, "anchor") for anchor in bar.anchors)
+        yield from ((sha, "anchor") for sha in bar.others)
+        is_change = bearings.place.role == "branch"
+        for sha in filter(None, (bar.baseline, bar.previous if is_change else None)):
+            yield sha, f"baseline of {whose}"

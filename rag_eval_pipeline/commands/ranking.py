@@ -1,27 +1,42 @@
-"""Ranks any number of suites, variants or commits, without touching the ledger."""
+"""Sets suites, variants or commits against each other, without touching their standing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from rag_eval_pipeline.errors import ConfigError, StoreError, counted, suggest
+from rag_eval_pipeline.errors import (
+    ConfigError,
+    InputError,
+    RagEvalError,
+    StoreError,
+    counted,
+    suggest,
+)
+from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.local_files import write_whole
-from rag_eval_pipeline.metrics.base import Metric
+from rag_eval_pipeline.metrics.base import SPENT, Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.reports.html.ranking import ranking_html
-from rag_eval_pipeline.reports.ranking import Contender, Ranking
-from rag_eval_pipeline.stages.attempts.attempts import Pool
+from rag_eval_pipeline.reports.ranking import CaseChange, Contender, HeadToHead, Ranking
+from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
-from rag_eval_pipeline.stages.deciding.comparison import reach_verdict
+from rag_eval_pipeline.stages.deciding.comparison import confirm_verdict, reach_verdict
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.sides import Contest
+from rag_eval_pipeline.stages.deciding.unlabelled import Stored
+from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline.stages.pipeline import Pipeline
+from rag_eval_pipeline.stages.suite.plan import SuitePlan, plan_suites
 from rag_eval_pipeline.store.base import Store
-from rag_eval_pipeline.verdict.comparison import Side, Yardstick
+from rag_eval_pipeline.store.ledger import Standing
+from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.decide import Decision
+from rag_eval_pipeline.verdict.gates import Gate, worst
 from rag_eval_pipeline.verdict.leaders import Field, rank
 from rag_eval_pipeline.verdict.summary import Latency, summarize_latency
 
@@ -50,10 +65,15 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
     yardstick = todays_yardstick(last, last_pool)
     extras = _extra_metrics(yardstick, chosen)
     widened = replace(yardstick, metrics=[*yardstick.metrics, *extras])
+    # A sweep is expected to hold bad settings, so of its gates only those on checks block.
+    gates = [
+        _only_warning(gate) if not gate.metric or gate.metric.name != CHECKS else gate
+        for gate in last.suite.gates
+    ]
     scored = {}
     for name, (scorer, pool) in given.items():
         own = scorer.side(pool, yardstick)
-        decision = reach_verdict(last, yardstick, own, pool, HeldTo("chosen"), None)
+        decision = reach_verdict(Contest(last, pool, HeldTo("chosen")), yardstick, own, None, gates)
         scored[name] = _Scored(
             scorer, pool, scorer.side(pool, _at_own_prices(widened, scorer)), decision
         )
@@ -64,7 +84,7 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
     metric = _named(chosen, fields) if chosen else _deciding(fields, last)
     first, settings = fields[metric], _differing_settings(sides)
     # The sides were timed at different moments, so a test would mostly see the machine's load.
-    tested = [name for name in fields if name != "latency_ms"]
+    tested = [one.name for one in widened.metrics if one.family != "speed"]
     return Ranking(
         metric=metric,
         best=first.best,
@@ -74,6 +94,7 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
             for name in dict.fromkeys([*first.sides, *sides])
         },
         metrics={name: fields[name] for name in (metric, "cost", *tested) if name in fields},
+        verdict=worst(one.decision.verdict for one in scored.values()),
         warnings=list(_warnings(scored, yardstick, fields)),
         errors=[
             f"{name}: {error}" for name, one in scored.items() for error in one.decision.errors
@@ -88,12 +109,20 @@ def check_metric(chosen: str | None, scorer: Scorer) -> None:
         _named(chosen, dict.fromkeys([*known, "latency_ms", *_SPENDING]))
 
 
-def publish_page(store: Store, title: str, ranking: Ranking, file: Path | None) -> None:
+def publish_page(
+    store: Store,
+    title: str,
+    ranking: Ranking,
+    names: Sequence[str],
+    result: HeadToHead | None,
+    file: Path | None,
+) -> None:
     """Write the page to `file`, or else to the store, and note where it is in `ranking`.
 
+    `names` are the sides in the order given, and `result` holds the second of two to the first.
     A store that can only be read costs the page, and not the comparison.
     """
-    page = ranking_html(title, ranking)
+    page = ranking_html(title, ranking, names, result)
     if file:
         try:
             write_whole(file, page)
@@ -103,7 +132,7 @@ def publish_page(store: Store, title: str, ranking: Ranking, file: Path | None) 
             ) from error
         ranking.page = str(file.resolve())
         return
-    sides = sorted((side.suite, side.commit) for side in ranking.sides.values())
+    sides = [(ranking.sides[name].suite, ranking.sides[name].commit) for name in names]
     key = f"comparisons/{title}-{digest(sides)[:12]}.html"
     try:
         store.put_rebuildable(key, page)
@@ -112,6 +141,10 @@ def publish_page(store: Store, title: str, ranking: Ranking, file: Path | None) 
         ranking.warnings.append(
             f"The page was not stored. {error.cause} --html writes it to a file."
         )
+
+
+def _only_warning(gate: Gate) -> Gate:
+    return replace(gate, config=gate.config.model_copy(update={"blocking": False}))
 
 
 def _extra_metrics(yardstick: Yardstick, chosen: str | None) -> list[Metric[Any]]:
@@ -149,9 +182,11 @@ def _deciding(fields: Mapping[str, Field], scorer: Scorer) -> str:
 
 def _contender(scored: _Scored, settings: dict[str, Any], yardstick: Yardstick) -> Contender:
     failed = [gate for gate in scored.decision.gates if gate.verdict == "fail"]
+    repository, key = scored.scorer.workspace.repository, scored.pool.commit
     return Contender(
         suite=scored.scorer.suite.plan.name,
-        commit=scored.pool.commit,
+        commit=key,
+        subject=repository.subject(key.removesuffix("-dirty")) if repository else "",
         settings=settings,
         latency_ms=_latency(scored, yardstick),
         failed_gates={gate.name: gate.message for gate in failed},
@@ -206,3 +241,150 @@ def _warnings(
                 f"{name} and {other_name} gave the same reply to every case. Check that the "
                 "settings in which they differ reach the system."
             )
+
+
+# From the names that `compare` is given to sides with replies.
+
+
+# Each side's name, with its suite and commit, in the order given.
+LineUp = list[tuple[str, Scorer, Commit]]
+
+
+def line_ups(evaluation: Evaluation, names: Sequence[str]) -> dict[str, LineUp]:
+    """By the suite whose cases, metrics and gates apply.
+
+    Suites and variants make one line-up, under the last one's name. Commits make one for each
+    suite. A single name stands for that suite with all its variants.
+    """
+    plans = plan_suites(evaluation.config, evaluation.options.suite, variants=True)
+    found = _family(plans, names[0]) if len(names) == 1 else [_find(plans, name) for name in names]
+    distinct = {plan.name if plan else name for plan, name in zip(found, names, strict=False)}
+    if len(names) > 2 and len(names) > len(distinct):
+        raise ConfigError("A side is named twice.", "Name each side once.")
+    if all(found):
+        commit = evaluation.commit()
+        pipelines = {plan.name: Pipeline(evaluation, plan) for plan in found if plan}
+        sides = [(plan.name, pipelines[plan.name].scorer(), commit) for plan in found if plan]
+        return {sides[-1][0]: sides}
+    try:
+        commits = [evaluation.commit(name) for name in names]
+    except RagEvalError:
+        if not any(found):
+            raise
+        unknown = names[found.index(None)]
+        raise ConfigError(
+            f"There is no suite or variant '{unknown}'.", suggest(unknown, [p.name for p in plans])
+        ) from None
+    return {
+        suite: [(name, pipeline.scorer(), at) for name, at in zip(names, commits, strict=True)]
+        for suite, pipeline in evaluation.suites.items()
+    }
+
+
+def replies_of(name: str, scorer: Scorer, commit: Commit) -> Pool:
+    """The stored ones where they will serve; otherwise the target is asked."""
+    attempts = scorer.attempts
+    try:
+        return (
+            attempts.ask_in_full(commit) if _is_stale(attempts, commit) else attempts.ensure(commit)
+        )
+    except RagEvalError as error:
+        raise RagEvalError(f"{name}: {error.cause}", error.remedy) from error
+
+
+def _is_stale(attempts: Attempts, commit: Commit) -> bool:
+    """Variants are edited between comparisons, and git does not see an untracked file change."""
+    if not attempts.suite.plan.config.variants or commit != attempts.workspace.work_tree:
+        return False
+    pool = attempts.stored(commit)
+    if pool is None:
+        return False
+    # A file's replies are not in its fingerprint, and cost nothing to read again.
+    recorded = attempts.suite.plan.recorded
+    return recorded or pool.attempts[0].fingerprint != attempts.system(commit).fingerprint
+
+
+def _find(plans: Sequence[SuitePlan], name: str) -> SuitePlan | None:
+    """By its full name, or by a variant's own."""
+    if exact := next((plan for plan in plans if plan.name == name), None):
+        return exact
+    short = [plan for plan in plans if plan.variant and plan.variant == name]
+    if len(short) > 1:
+        raise ConfigError(
+            f"Several suites have a variant '{name}'.",
+            f"Give its full name, such as '{short[0].name}', or choose with --suite.",
+        )
+    return short[0] if short else None
+
+
+def _family(plans: Sequence[SuitePlan], name: str) -> list[SuitePlan | None]:
+    family: list[SuitePlan | None] = [plan for plan in plans if plan.entry == name]
+    if len(family) < 2:
+        entries = {plan.entry for plan in plans if plan.variant}
+        advice = f" {suggest(name, entries)}" if entries else ""
+        raise ConfigError(
+            f"There is nothing to compare '{name}' with.",
+            f"Name two or more commits, suites or variants, or one suite with 'variants'.{advice}",
+        )
+    return family
+
+
+# Sets any two commits or suites against each other, without touching the ledger.
+
+
+def head_to_head(first: Stored, second: Stored) -> HeadToHead:
+    """Both are scored by the second's cases and metrics, and its gates decide."""
+    (earlier, baseline), (scorer, pool) = first, second
+    history = earlier.workspace.history(earlier.suite.plan.name)
+    if Commit.of_key(baseline.commit).reproducible:
+        standing = history.standings.get(baseline.commit, Standing())
+        baseline = earlier.attempts.level(
+            baseline.commit, standing, next(iter(pool.attempts), None)
+        )
+    yardstick, observer = todays_yardstick(scorer, pool), scorer.attempts.observer
+    graph = None
+    if observer:
+        graph = observer.stored_facts(scorer.workspace.commit(pool.commit), baseline.commit)
+    other_suite = None if earlier is scorer else earlier
+    current, held = scorer.side(pool, yardstick), HeldTo("chosen", baseline=baseline)
+    if other_suite is None:
+        bearings = history.bearings(Commit.of_key(pool.commit))
+        held.history, held.bearings = history, replace(bearings, line=[])
+    contest = Contest(scorer, pool, held, other_suite)
+    decision, asked = confirm_verdict(contest, yardstick, current, graph)
+    pairing = cast(Pairing, decision.baseline)
+    if yardstick.cases and not pairing.shared:
+        raise InputError("The two sides share no case.", "Evaluate both on the same golden set.")
+    if other_suite:
+        pairing.comparison.against = other_suite.suite.plan.name
+    worse = _changes(pairing, direction=1)
+    # As in the report, a case that lost on any metric counts as worse.
+    lost = {one.id for one in worse}
+    return HeadToHead(
+        verdict=decision.verdict,
+        comparison=pairing.comparison,
+        gates=decision.gates,
+        errors=decision.errors,
+        notices=[*decision.notices, *asked.notes],
+        worse=worse,
+        better=[change for change in _changes(pairing, -1) if change.id not in lost],
+    )
+
+
+def _changes(pairing: Pairing, direction: int) -> list[CaseChange]:
+    """Largest first."""
+    questions = {case.id: case.question for case in pairing.yardstick.cases}
+    changes: dict[str, CaseChange] = {}
+    largest: dict[str, float] = {}
+    for metric in pairing.yardstick.metrics:
+        if metric.family in SPENT:
+            continue
+        pairs = pairing.pairs(metric)
+        for id_, old, new, drop in zip(
+            pairs.ids, pairs.before, pairs.after, pairs.drops, strict=True
+        ):
+            if drop * direction > 0:
+                change = changes.setdefault(id_, CaseChange(id_, questions[id_], {}))
+                change.metrics[metric.name] = sum(old) / len(old), sum(new) / len(new)
+                largest[id_] = max(abs(drop), largest.get(id_, 0))
+    return sorted(changes.values(), key=lambda change: -largest[change.id])

@@ -35,7 +35,9 @@ class _Reports(SimpleHTTPRequestHandler):
 
     def send_head(self) -> Any:
         root, file = Path(self.directory), Path(self.translate_path(self.path))
-        shown = file == root / "index.html" or file.is_relative_to(root / "reports")
+        shown = file == root / "index.html" or any(
+            file.is_relative_to(root / folder) for folder in ("reports", "monitoring")
+        )
         # Another site can point a name of its own at this machine.
         ours = self.headers.get("Host", "").partition(":")[0] in (_HOST, "localhost")
         if ours and shown and file.is_file():

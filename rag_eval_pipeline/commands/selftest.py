@@ -42,17 +42,20 @@ def gates_on_replies(gates: Sequence[Gate]) -> list[Gate]:
 
 def try_gates(scorer: Scorer, pool: Pool) -> list[GateTest]:
     """Nothing is written to the ledger, and the damaged replies are not stored."""
-    gates, yardstick = gates_on_replies(scorer.suite.gates), todays_yardstick(scorer, pool)
+    yardstick = todays_yardstick(scorer, pool)
+    gates = gates_on_replies(scorer.suite.gates_with(yardstick.metrics))
     if not any(map(_is_exact, gates)):
         gated = {gate.metric.name for gate in gates if gate.metric}
         yardstick = replace(yardstick, metrics=[m for m in yardstick.metrics if m.name in gated])
     intact = scorer.side(pool.first_alone(), yardstick)
-    tests = list(map(_untested, decide(gates, yardstick, intact, intact).gates))
+    undamaged = decide(gates, yardstick, intact, intact)
+    gates, tests = undamaged.held, list(map(_untested, undamaged.gates))
     states = list(zip(gates, tests, strict=True))
     for damage, cases, side, tried in _trials(scorer, pool.attempts[0], yardstick, intact, states):
-        results = decide(gates, cases, as_if_steady(side), as_if_steady(intact)).gates
-        for (gate, test), result in zip(states, results, strict=True):
-            if gate not in tried:
+        decision = decide(gates, cases, as_if_steady(side), as_if_steady(intact))
+        results = {result.name: result for result in decision.gates}
+        for gate, test in states:
+            if gate not in tried or (result := results.get(gate.name)) is None:
                 continue
             if result.verdict == "fail":
                 test.finding = "fires"

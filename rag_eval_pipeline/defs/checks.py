@@ -1,21 +1,26 @@
 """Gates as asset checks. They sit on `report`, since a blocking check stops what is downstream."""
 
+import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
 from rag_eval_pipeline.defs.partitions import COMMITS
+from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.reports.model import SuiteSummary
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
+from rag_eval_pipeline.verdict.gates import GateResult, worst
 
-_EVALUATED = "evaluated"
+_EVALUATED, _DEFAULTS = "evaluated", "default_gates"
 _FIGURES = (
     "verdict",
     "value",
     "cases",
     "against",
+    "since",
     "margin",
     "largest_drop",
     "p_value",
@@ -28,10 +33,29 @@ def check_specs(plan: SuitePlan) -> list[dg.AssetCheckSpec]:
     return [
         _spec(plan, _EVALUATED, described, blocking=True),
         *(
+            [_spec(plan, _DEFAULTS, "Nothing got worse.", blocking=True)]
+            if plan.has_default_gates
+            else []
+        ),
+        *(
             _spec(plan, name, gate.name, blocking=gate.blocking)
             for name, gate in zip(_check_names(plan), plan.gates, strict=True)
         ),
     ]
+
+
+def refuse_edited_gates(definitions: dg.Definitions) -> None:
+    """Raise in a run's process if the code server, which started it, loaded other checks.
+
+    The UI selects checks by name, and Dagster's own error for a lost name does not say to reload.
+    """
+    keys = (key for asset in definitions.assets or () for key in getattr(asset, "check_keys", ()))
+    loaded = digest(sorted(key.to_user_string() for key in keys))
+    if os.environ.setdefault("_RAG_EVAL_LOADED_CHECKS", loaded) != loaded:
+        raise ConfigError(
+            "The gates were edited after Dagster loaded them.",
+            "Choose 'Reload definitions', and launch the run again.",
+        )
 
 
 def _spec(plan: SuitePlan, name: str, description: str, *, blocking: bool) -> dg.AssetCheckSpec:
@@ -47,32 +71,47 @@ def _spec(plan: SuitePlan, name: str, description: str, *, blocking: bool) -> dg
 
 
 def check_results(plan: SuitePlan, summary: SuiteSummary) -> Iterator[dg.AssetCheckResult]:
-    # A gate that the cases bring has no spec: the specs are made before the cases are read.
-    planned, brought = summary.gates[: len(plan.gates)], summary.gates[len(plan.gates) :]
+    # A gate that the cases bring has no spec of its own: the specs are made before they are read.
+    results = {gate.name: gate for gate in summary.gates}
+    planned = [results.pop(gate.name, None) for gate in plan.gates]
+    defaults = [gate for gate in results.values() if gate.default and plan.has_default_gates]
+    brought = (gate for gate in results.values() if gate not in defaults)
     faults = [*summary.errors, *(gate.message for gate in brought if gate.stops_the_run)]
     yield dg.AssetCheckResult(
         check_name=_EVALUATED,
         passed=not faults,
         description=" ".join(faults) or f"{summary.case_count:,} cases were evaluated.",
     )
+    if plan.has_default_gates:
+        yield _result(_DEFAULTS, defaults)
     for name, gate in zip(_check_names(plan), planned, strict=True):
-        figures = {key: getattr(gate, key) for key in _FIGURES}
-        severity = "ERROR" if gate.stops_the_run else "WARN"
-        yield dg.AssetCheckResult(
-            check_name=name,
-            passed=gate.verdict == "pass",
-            severity=dg.AssetCheckSeverity[severity],
-            description=gate.message,
-            metadata={key: value for key, value in figures.items() if value is not None},
+        yield _result(name, [gate] if gate else [])
+
+
+def _result(name: str, gates: Sequence[GateResult]) -> dg.AssetCheckResult:
+    """By the worst of `gates`. Dagster knows only passed and failed; inconclusive has passed."""
+    verdict = worst(gate.verdict for gate in gates)
+    worst_first = sorted(gates, key=lambda gate: (not gate.stops_the_run, gate.verdict != verdict))
+    if (gate := next(iter(worst_first), None)) is None:
+        return dg.AssetCheckResult(
+            check_name=name, passed=True, description="It had nothing to hold."
         )
+    figures = {key: getattr(gate, key) for key in _FIGURES}
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=not gate.stops_the_run and gate.verdict in ("pass", "inconclusive"),
+        severity=dg.AssetCheckSeverity["ERROR" if gate.stops_the_run else "WARN"],
+        description=f"{gate.name}: {gate.message}" if gate.default else gate.message,
+        metadata={key: value for key, value in figures.items() if value is not None},
+    )
 
 
 def _check_names(plan: SuitePlan) -> list[str]:
     """Dagster allows only letters, digits and underscores, and no name twice."""
-    names = [_EVALUATED]
+    names = [_EVALUATED, _DEFAULTS]
     for gate in plan.gates:
         name = re.sub(r"[^A-Za-z0-9]+", "_", gate.name.replace("@", " at ")).strip("_") or "gate"
         while name in names:
             name += "_"
         names.append(name)
-    return names[1:]
+    return names[2:]

@@ -1,18 +1,20 @@
-"""Runs the Dagster job in this process, for the command line."""
+"""Runs the job in this process, on the instance that `rag-eval ui` shows."""
+
+import os
+from pathlib import Path
 
 import dagster as dg
+from filelock import FileLock
 
+from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.defs.assets import StepFailed, build_assets
 from rag_eval_pipeline.defs.build import JOB_NAME, build_definitions
-from rag_eval_pipeline.defs.instance import open_instance
-from rag_eval_pipeline.defs.internals import engines_kept, execute_here
-from rag_eval_pipeline.defs.partitions import PARTITION_TAG, register
-from rag_eval_pipeline.defs.resources import EVALUATION_KEY, build_resources
+from rag_eval_pipeline.defs.partitions import PARTITION_SET, register
+from rag_eval_pipeline.defs.resources import EVALUATION_KEY, QUIET_RUN, build_resources
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.stages.evaluation import Evaluation
-
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+from rag_eval_pipeline.store.opening import open_work_folder
 
 
 def execute_job(evaluation: Evaluation, commit: Commit) -> None:
@@ -37,13 +39,15 @@ def materialize(evaluation: Evaluation, commit: Commit, asset: str) -> None:
 
 
 def _execute(job: dg.JobDefinition, evaluation: Evaluation, commit: Commit) -> None:
-    job = job.with_top_level_resources(
-        {**job.resource_defs, EVALUATION_KEY: dg.ResourceDefinition.hardcoded_resource(evaluation)}
-    )
-    tags = {PARTITION_TAG: commit.key} if job.partitions_def else {}
-    with open_instance(evaluation.config) as instance, engines_kept(instance):
+    with open_instance(evaluation.config) as instance:
         register(instance, commit.key)
-        result = execute_here(job, instance, _QUIET, tags)
+        result = job.execute_in_process(
+            QUIET_RUN,
+            instance,
+            partition_key=commit.key if job.partitions_def else None,
+            raise_on_error=False,
+            resources={**job.resource_defs, EVALUATION_KEY: evaluation},
+        )
     suites = {name.replace("-", "_"): name for name in evaluation.suites}
     for event in result.all_events:
         if event.is_step_failure and (error := event.step_failure_data.error):
@@ -53,3 +57,48 @@ def _execute(job: dg.JobDefinition, evaluation: Evaluation, commit: Commit) -> N
             if error.cls_name != StepFailed.__name__:
                 said = (error.cause or error).message.strip()
                 evaluation.note_failure(suites[group], step, f"{step} failed: {said}")
+
+
+# The Dagster instance that `rag-eval run` records its runs in, and `rag-eval ui` shows.
+
+
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# For runs of the Materialize button, which would print every event.
+python_logs:
+  python_log_level: INFO
+# One run at a time, so that a burst of commits is evaluated in order and floods no target.
+concurrency:
+  runs:
+    max_concurrent_runs: 1
+"""
+# Capturing a run's output would take the terminal away from the progress bars.
+_NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster.core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
+
+
+def instance_folder(config: Config) -> Path:
+    """DAGSTER_HOME if it is set, and otherwise the project's own."""
+    chosen = os.environ.get("DAGSTER_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else open_work_folder(config) / "dagster"
+
+
+def open_instance(config: Config) -> dg.DagsterInstance:
+    folder = instance_folder(config)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Two first runs at once would both create the databases.
+    with FileLock(folder / "rag-eval.lock"):
+        settings = folder / "dagster.yaml"
+        if not settings.exists() and not os.environ.get("DAGSTER_HOME"):
+            settings.write_text(_SETTINGS, encoding="utf-8")
+        instance = dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+        instance.get_dynamic_partitions(PARTITION_SET)
+        instance.get_asset_keys(limit=1)
+        return instance

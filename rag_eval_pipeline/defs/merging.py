@@ -6,10 +6,18 @@ from typing import Any
 
 import dagster as dg
 
-from rag_eval_pipeline.config import CONFIG_NAME, bundled_config_path, find_config, load_config
+from rag_eval_pipeline.config import (
+    CONFIG_NAME,
+    Config,
+    bundled_config_path,
+    find_config,
+    load_config,
+)
 from rag_eval_pipeline.defs.build import build_definitions
+from rag_eval_pipeline.defs.monitoring import MONITOR_JOB, build_monitor_job
 from rag_eval_pipeline.defs.partitions import PARTITION_SET
 from rag_eval_pipeline.errors import ConfigError, some_of
+from rag_eval_pipeline.stages.run_options import RunOptions
 
 _APART = "load rag_eval_pipeline.definitions as a code location of its own."
 
@@ -20,21 +28,24 @@ def with_rag_eval(
     """`definitions` with the suites' assets and checks, and their job, sensor and schedule.
 
     `config` is the path of rag-eval.yaml. `prefix` goes before the names `evaluate`,
-    `new_commits` and `nightly`. The team's executor and I/O managers stay as they are.
+    `monitor`, `new_commits` and `nightly`. The team's executor and I/O managers stay as they are.
     """
     if config is None and find_config() == bundled_config_path():
         raise ConfigError(
             f"There is no {CONFIG_NAME} in {Path.cwd()}.",
             "Give with_rag_eval its path, or set RAG_EVAL_CONFIG.",
         )
-    ours = _as_guest(build_definitions(load_config(config)), prefix)
+    ours = _as_guest(load_config(config), prefix)
     _refuse_clashes(definitions, ours)
     return dg.Definitions.merge(definitions, ours)
 
 
-def _as_guest(built: Any, prefix: str) -> dg.Definitions:
+def _as_guest(config: Config, prefix: str) -> dg.Definitions:
     """Renamed, and without the default executor, which would run the team's assets too."""
-    (job,), (sensor,), (schedule,) = built.jobs, built.sensors, built.schedules
+    options = RunOptions.from_environment()
+    built: Any = build_definitions(config, options)
+    (job, _), (sensor,), (schedule,) = built.jobs, built.sensors, built.schedules
+    monitor = build_monitor_job(config, options, prefix + MONITOR_JOB)
     renamed_job = dg.define_asset_job(
         prefix + job.name,
         selection=job.selection,
@@ -51,7 +62,7 @@ def _as_guest(built: Any, prefix: str) -> dg.Definitions:
     )(lambda context: sensor(context))
     renamed_schedule = dg.schedule(
         name=prefix + schedule.name,
-        job_name=renamed_job.name,
+        job_name=monitor.name,
         cron_schedule=schedule.cron_schedule,
         execution_timezone=schedule.execution_timezone,
         default_status=schedule.default_status,
@@ -59,7 +70,7 @@ def _as_guest(built: Any, prefix: str) -> dg.Definitions:
     )(lambda context: list(schedule(context)))
     return dg.Definitions(
         assets=built.assets,
-        jobs=[renamed_job],
+        jobs=[renamed_job, monitor],
         sensors=[renamed_sensor],
         schedules=[renamed_schedule],
         resources=built.resources,

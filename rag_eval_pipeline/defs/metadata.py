@@ -164,6 +164,7 @@ def _(result: ReportResult, pipeline: Pipeline) -> Metadata:
     return {
         # An asset's overview shows its newest materialization, which may be an older commit's.
         "commit": result.commit,
+        "subject": result.subject,
         "verdict": result.summary.verdict,
         **report_links(result, pipeline),
         "dashboard": _dashboard(pipeline.workspace.store),

@@ -1,11 +1,9 @@
 """The partition set: one partition for each commit, named by its full SHA."""
 
 import re
-from contextlib import suppress
 
 import dagster as dg
 
-from rag_eval_pipeline.defs.internals import move_run
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import UNVERSIONED, Commit, Repository
 from rag_eval_pipeline.stages.workspace import Workspace
@@ -23,43 +21,32 @@ _HOW_TO_REMOVE = (
 )
 
 
-def correct_partition(
-    instance: dg.DagsterInstance, run: dg.DagsterRun, workspace: Workspace
-) -> None:
-    """Before any step: move the run of a short SHA or a branch to its commit's partition.
-
-    The name that was typed is removed, and so is one that names no commit. A full SHA stays, since
-    it may only need a fetch. A backfill is left alone: it stops if one of its partitions is gone.
-    """
-    key = run.tags.get(PARTITION_TAG)
-    if key is None or _FULL_KEY.fullmatch(key) or _BACKFILL_TAG in run.tags:
-        return
-    # The first step of the commit says what is wrong with the name.
-    with suppress(ConfigError):
-        full = workspace.commit(key).key
-        if full == key:
-            return
-        register(instance, full)
-        move_run(instance, run, PARTITION_TAG, full)
-    instance.delete_dynamic_partition(PARTITION_SET, key)
-
-
 def partition_commit(context: dg.AssetExecutionContext, workspace: Workspace) -> Commit:
     """The run's commit. Its key is registered, since a job's tag alone does not do that."""
-    key, instance = context.partition_key, context.instance
+    key = context.partition_key
     try:
         commit = workspace.commit(key)
     except ConfigError as error:
-        kept = instance.has_dynamic_partition(PARTITION_SET, key)
-        removal = _HOW_TO_REMOVE if kept else f"The partition '{key}' was removed."
-        raise ConfigError(str(error), removal) from None
-    register(instance, commit.key)
+        raise ConfigError(str(error), _remove_partition(context)) from None
+    register(context.instance, commit.key)
     if commit.key != key:
         raise ConfigError(
             f"The partition '{key}' is another name for {commit.key}.",
-            f"Pick that one, which is now in the list. {_HOW_TO_REMOVE}",
+            f"Pick that one, which is now in the list. {_remove_partition(context)}",
         )
     return commit
+
+
+def _remove_partition(context: dg.AssetExecutionContext) -> str:
+    """Remove the run's mistyped partition, and say so; or else say how to remove it.
+
+    A full SHA stays, since it may only need a fetch. A backfill would stop if its partition went.
+    """
+    key = context.partition_key
+    if _FULL_KEY.fullmatch(key) or _BACKFILL_TAG in context.run.tags:
+        return _HOW_TO_REMOVE
+    context.instance.delete_dynamic_partition(PARTITION_SET, key)
+    return f"The partition '{key}' was removed."
 
 
 def register(instance: dg.DagsterInstance, key: str) -> None:

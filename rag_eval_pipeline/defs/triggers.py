@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 import msgspec
 
-from rag_eval_pipeline.config import Config
+from rag_eval_pipeline.config import Config, load_config
 from rag_eval_pipeline.defs.assets import asset_names
 from rag_eval_pipeline.defs.partitions import BRANCH_TAG, COMMITS, PARTITION_TAG, register
+from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.stages.new_commits import (
     MOST_TRIES,
@@ -21,7 +22,6 @@ from rag_eval_pipeline.stages.new_commits import (
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, plan_suites
 from rag_eval_pipeline.stages.workspace import Workspace, find_repository
-from rag_eval_pipeline.verdict.lineage import watched_branches
 
 CONFIG_TAG = "rag-eval/config"
 # Dagster would print every event, as DEBUG. They are all in the run's log.
@@ -33,6 +33,15 @@ def config_version(config: Config, options: RunOptions) -> str:
     """Changes when a commit would be evaluated differently, or into another store."""
     evaluated = config.model_dump(mode="json", include={"store", "suites"})
     return digest([evaluated, options.model_dump(mode="json", exclude={"commit", "output"})])[:12]
+
+
+def fetch_watched_branches(config: str | None = None) -> list[str]:
+    """Bring this machine's clone up to date, as a worker must. Returns what went wrong."""
+    loaded, remarks = load_config(config), list[str]()
+    if repository := find_repository(loaded):
+        for branch in watched_branches(loaded, repository):
+            refreshed_tip(repository, branch, remarks)
+    return remarks
 
 
 def build_sensor(config: Config, options: RunOptions, job: str) -> dg.SensorDefinition:
@@ -131,7 +140,7 @@ def build_schedule(config: Config, job: str) -> dg.ScheduleDefinition:
         cron_schedule=config.nightly,
         execution_timezone="UTC",
         default_status=dg.DefaultScheduleStatus.STOPPED,
-        description="Evaluates the main branch's tip again, to catch drift outside the repository.",
+        description="Monitors the main branch's tip, to catch drift outside the repository.",
     )
     def nightly(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         repository, remarks = find_repository(config), list[str]()
@@ -143,7 +152,6 @@ def build_schedule(config: Config, job: str) -> dg.ScheduleDefinition:
             yield dg.SkipReason(" ".join(remarks) or _NO_REPOSITORY)
             return
         register(context.instance, tip)
-        # The job's own partition tag was fixed when the definitions were loaded.
         yield dg.RunRequest(partition_key=tip, run_config=_NO_DEBUG, tags={BRANCH_TAG: main})
 
     return nightly

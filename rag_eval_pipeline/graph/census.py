@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from rag_eval_pipeline.graph.extracted.findings import add_findings
 from rag_eval_pipeline.graph.gates import graph_failures, tenant_failures
 from rag_eval_pipeline.graph.model import Graph
 from rag_eval_pipeline.graph.report import NO_TENANT, Failure, Hub, PublicationCounts, TenantReport
@@ -30,10 +31,7 @@ def _report(tenant: Tenant, failures: list[Failure], identities: bool) -> Tenant
         nodes_by_kind=_counted(node.kind for node in nodes),
         nodes_by_entity_type=_counted(node.entity_type for node in nodes if node.entity_type),
         relations_by_type=_counted(edge.type for edge in edges),
-        signature_census=_counted(
-            f"{graph.nodes[edge.source].kind} {edge.type} {graph.nodes[edge.target].kind}"
-            for edge in edges
-        ),
+        signature_census=_counted(map(graph.signature, edges)),
         orphans_by_kind=_counted(graph.nodes[position].kind for position in tenant.orphans),
         placeholder_count=sum(node.placeholder for node in nodes),
         duplicate_semantic_count=len(tenant.duplicates),
@@ -42,7 +40,9 @@ def _report(tenant: Tenant, failures: list[Failure], identities: bool) -> Tenant
         gate_failures=[failure.message for failure in failures],
         failures=failures,
     )
-    if identities:
+    if graph.schema.is_extracted:
+        add_findings(report, tenant, identities)
+    elif identities:
         report.node_keys = sorted(node.key for node in nodes if node.key)
         report.relation_ids = sorted(edge.id or graph.spell(edge) for edge in edges)
     if tenant.published is not None:

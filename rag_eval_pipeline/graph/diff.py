@@ -1,11 +1,13 @@
 """Two health reports set against each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from rag_eval_pipeline.errors import some_of
+from rag_eval_pipeline.graph.extracted.losses import Extraction, losses
+from rag_eval_pipeline.graph.model import DEFAULT_TENANT
 from rag_eval_pipeline.graph.options import DiffOptions
 from rag_eval_pipeline.graph.report import TenantCounts
 
@@ -36,6 +38,8 @@ class GraphDiff(NamedTuple):
     # Those that both reports have.
     tenants: list[TenantDiff]
     failures: list[str]
+    # Both graphs were extracted, so the diff allows for chance.
+    extracted: bool
 
 
 class _Overlap(NamedTuple):
@@ -45,22 +49,34 @@ class _Overlap(NamedTuple):
 
 
 def diff_reports(
-    before: Sequence[TenantCounts], after: Sequence[TenantCounts], bounds: DiffOptions
+    before: Sequence[TenantCounts],
+    after: Sequence[TenantCounts],
+    bounds: DiffOptions,
+    named: Collection[str] = (),
 ) -> GraphDiff:
+    """`named` are the entities that golden cases name."""
+    extracted = bool(before and after) and all(report.findings for report in (*before, *after))
+    least = [
+        float(not extracted) if bound is None else bound
+        for bound in (bounds.min_node_jaccard, bounds.min_relation_jaccard)
+    ]
     old, new = ({report.tenant_id: report for report in side} for side in (before, after))
     tenants = [_diff(old[name], new[name]) for name in sorted(old.keys() & new.keys())]
     failures = [
         f"Tenant '{name}' is only in the {'earlier' if name in old else 'later'} report."
         for name in sorted(old.keys() ^ new.keys())
     ]
-    if not old and not new and (bounds.min_node_jaccard or bounds.min_relation_jaccard):
+    if not old and not new and any(least):
         failures.append("Neither report has a tenant, so there are no identities to compare.")
-    failures += [
-        f"Tenant '{tenant.tenant_id}': {breach}."
-        for tenant in tenants
-        for breach in _breaches(tenant, bounds)
-    ]
-    return GraphDiff(tenants, failures)
+    for tenant in tenants:
+        name, breaches = tenant.tenant_id, [*_low_overlaps(tenant, least)]
+        if extracted:
+            place = "" if name == DEFAULT_TENANT else f"Tenant '{name}': "
+            failures += [place + loss for loss in _losses(old[name], new[name], bounds, named)]
+        else:
+            breaches += _changes_of_shape(tenant, bounds.allow_new_signatures, least[0])
+        failures += [f"Tenant '{name}': {breach}." for breach in breaches]
+    return GraphDiff(tenants, failures, extracted)
 
 
 def spell_jaccard(value: float | None) -> str:
@@ -105,21 +121,30 @@ def _changed(old: Mapping[str, int], new: Mapping[str, int]) -> dict[str, Pair]:
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def _breaches(diff: TenantDiff, bounds: DiffOptions) -> Iterator[str]:
-    measured = {
-        "node": (diff.node_jaccard, bounds.min_node_jaccard),
-        "relation": (diff.relation_jaccard, bounds.min_relation_jaccard),
-    }
-    for what, (jaccard, bound) in measured.items():
-        if jaccard is None and (bounds.min_node_jaccard or bounds.min_relation_jaccard):
+def _losses(
+    old: TenantCounts, new: TenantCounts, bounds: DiffOptions, named: Collection[str]
+) -> list[str]:
+    before, after = Extraction.of(old), Extraction.of(new)
+    if before is None or after is None:
+        return ["Entities are not listed on one side; write both reports with --identities."]
+    return losses(before, after, bounds.max_loss, named)
+
+
+def _low_overlaps(diff: TenantDiff, least: Sequence[float]) -> Iterator[str]:
+    measured = {"node": diff.node_jaccard, "relation": diff.relation_jaccard}
+    for (what, jaccard), bound in zip(measured.items(), least, strict=True):
+        if jaccard is None and any(least):
             yield (
                 f"{what} identities are missing or empty on one side; write both reports with "
                 "--identities, or set both Jaccard bounds to 0"
             )
         elif jaccard is not None and jaccard < bound:
             yield f"{what} Jaccard is {spell_jaccard(jaccard)}, below {bound}"
-    if diff.added_signatures and not bounds.allow_new_signatures:
+
+
+def _changes_of_shape(diff: TenantDiff, new_signatures: bool, least_nodes: float) -> Iterator[str]:
+    if diff.added_signatures and not new_signatures:
         yield f"new signatures: {some_of(diff.added_signatures, 10)}"
     before, after = diff.placeholder_count_delta
-    if before != after and bounds.min_node_jaccard > 0:
+    if before != after and least_nodes > 0:
         yield f"placeholders went from {before:,} to {after:,}"

@@ -1,15 +1,17 @@
-"""The nine ways in which a graph fails its health check."""
+"""The ways in which a graph fails its health check."""
 
 import heapq
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rag_eval_pipeline.errors import counted, some_of
-from rag_eval_pipeline.graph.model import Graph
+from rag_eval_pipeline.graph.model import DEFAULT_TENANT, Graph
 from rag_eval_pipeline.graph.report import Failure
 from rag_eval_pipeline.graph.tenants import Tenant
 
 _EXAMPLES = 5
+# Real extractions leave up to half of their entities without a relation, and some a little more.
+_MOST_ORPHANS = 0.8
 
 
 class _Found(NamedTuple):
@@ -53,6 +55,12 @@ def _duplicate_relation(tenant: Tenant) -> _Found:
     return _Found("duplicate semantic relations", [*map(tenant.graph.spell, tenant.duplicates)])
 
 
+def _mostly_orphans(tenant: Tenant) -> _Found:
+    orphans = tenant.orphans if len(tenant.orphans) >= _MOST_ORPHANS * len(tenant.nodes) else []
+    problem = f"nodes without a relation, of {len(tenant.nodes):,}"
+    return _Found(problem, [*map(tenant.graph.describe, orphans)])
+
+
 def _missing_published_version(tenant: Tenant) -> _Found:
     return _Found("published document versions with no node", tenant.missing_versions)
 
@@ -63,6 +71,10 @@ def _failed_constraint(graph: Graph) -> _Found:
         "failed constraints",
         [f"{one.type} on {one.label}({', '.join(one.properties)})" for one in failed],
     )
+
+
+def _dangling_edge(graph: Graph) -> _Found:
+    return _Found("edges with an end that is not a node", graph.dangling)
 
 
 def _missing_identity(graph: Graph) -> _Found:
@@ -88,15 +100,25 @@ _GRAPH_GATES: dict[str, Callable[[Graph], _Found]] = {
     "failed_constraint": _failed_constraint,
     "missing_identity": _missing_identity,
 }
+# HarborRAG's own.
 GATES = (*_TENANT_GATES, *_GRAPH_GATES, "no_tenant")
 
 
 def tenant_failures(tenant: Tenant) -> list[Failure]:
-    return _failures({gate: find(tenant) for gate, find in _TENANT_GATES.items()}, tenant.name)
+    gates, schema = dict(_TENANT_GATES), tenant.graph.schema
+    if schema.preset != "harborrag":
+        gates["mostly_orphans"] = _mostly_orphans
+    if schema.is_extracted:
+        # A model may state one relation in two passages.
+        del gates["duplicate_relation"]
+    whole = schema.is_extracted and tenant.name == DEFAULT_TENANT
+    found = {gate: find(tenant) for gate, find in gates.items()}
+    return _failures(found, None if whole else tenant.name)
 
 
 def graph_failures(graph: Graph, tenants: Sequence[Tenant]) -> list[Failure]:
-    failures = _failures({gate: find(graph) for gate, find in _GRAPH_GATES.items()}, None)
+    gates = _GRAPH_GATES | ({} if graph.schema.is_extracted else {"dangling_edge": _dangling_edge})
+    failures = _failures({gate: find(graph) for gate, find in gates.items()}, None)
     if not tenants:
         message = f"no tenant was found among its {counted(len(graph.nodes), 'node')}"
         examples = heapq.nsmallest(_EXAMPLES, map(graph.describe, range(len(graph.nodes))))

@@ -30,6 +30,9 @@ class Node(msgspec.Struct, gc=False):
     placeholder: bool
     # Whether it has the schema's label.
     member: bool
+    # The text units and documents that an entity was extracted from.
+    units: tuple[str, ...] = ()
+    documents: tuple[str, ...] = ()
 
 
 class Edge(msgspec.Struct, gc=False):
@@ -64,6 +67,10 @@ class Graph:
     warnings: list[str] = field(default_factory=list)
     # Those that have a graph of their own, with no node in it to name them.
     empty_tenants: list[str] = field(default_factory=list)
+    # The edges with an end that is not a node, in words. They are not among `edges`.
+    dangling: list[str] = field(default_factory=list)
+    # All the text units that were extracted from, where the source lists them.
+    text_units: set[str] | None = None
 
     def __post_init__(self) -> None:
         schema = self.schema
@@ -76,6 +83,10 @@ class Graph:
         )
         scope = self.node_properties[1:3] if schema.scoped_relations else (None, None)
         self.edge_properties = (schema.relation_type_property, schema.relation_id_property, *scope)
+
+    @property
+    def directed(self) -> bool:
+        return self.schema.directed is not False
 
     def add_node(self, labels: Sequence[str] | None, values: Sequence[Any]) -> int:
         """Returns the node's position. `labels` is None where the source does not give them."""
@@ -122,7 +133,15 @@ class Graph:
         return node.key or f"a {node.kind} node titled '{node.title or node.name or ''}'"
 
     def spell(self, edge: Edge) -> str:
-        return f"{self.describe(edge.source)} {edge.type} {self.describe(edge.target)}"
+        return self._joined(self.describe(edge.source), edge, self.describe(edge.target))
+
+    def signature(self, edge: Edge) -> str:
+        return self._joined(self.nodes[edge.source].kind, edge, self.nodes[edge.target].kind)
+
+    def _joined(self, start: str, edge: Edge, end: str) -> str:
+        if end < start and not self.directed:
+            start, end = end, start
+        return f"{start} {edge.type} {end}"
 
     def _is_placeholder(self, flag: Any, attributes: Any) -> bool:
         if flag is not None and str(flag).lower() in TRUE_WORDS:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rag_eval_pipeline.errors import suggest
+from rag_eval_pipeline.errors import some_of, suggest
 from rag_eval_pipeline.graph.schema import GraphSchema, Words
 from rag_eval_pipeline.options import Options
 
@@ -14,11 +14,24 @@ TENANT = "{tenant}"
 CASE_TYPES = ("path", "subgraph", "triplet", "staleness")
 Share = Annotated[float, Field(ge=0, le=1)]
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/]*@|[?&]password=", re.IGNORECASE)
+# Sources whose graph is an extracted one, and the keys of a schema that apply to such files.
+_EXTRACTORS = ("graphrag", "graphml", "neo4j")
+_EXTRACTED_KEYS = {
+    *("preset", "label", "key_property", "kind_property", "relation_type_property", "directed"),
+    *("source_property", "target_property", "node_kinds", "relation_types"),
+    *("extra_node_kinds", "extra_relation_types"),
+}
 
 
 class SourceOptions(Options):
-    """A live FalkorDB, node and edge files, or documents. `{commit}` stands for the full SHA."""
+    """Where the graph is. `{commit}` stands for the full SHA."""
 
+    graphrag: str | None = None
+    """The folder of Microsoft GraphRAG's output."""
+    graphml: str | None = None
+    """A GraphML file, such as LightRAG's."""
+    neo4j: str | None = None
+    """A file written by Neo4j's apoc.export.json."""
     falkordb: Annotated[str, Field(min_length=1)] | None = None
     """The graph's name. With `{tenant}` in it, every graph whose name fits."""
     nodes: str | None = None
@@ -30,11 +43,18 @@ class SourceOptions(Options):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        if sum(one is not None for one in (self.falkordb, self.nodes, self.documents)) != 1:
-            raise ValueError("give one of 'falkordb', 'nodes' with 'edges', or 'documents'")
+        kinds = (*_EXTRACTORS, "falkordb", "documents", "nodes")
+        if sum(bool(getattr(self, kind)) for kind in kinds) != 1:
+            raise ValueError(f"give one of {some_of(kinds, len(kinds))} with 'edges'")
         if (self.nodes is None) != (self.edges is None) or (self.constraints and not self.nodes):
             raise ValueError("'edges' and 'constraints' go with 'nodes', which needs 'edges'")
         return self
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and folders that hold the graph."""
+        named = (self.graphrag, self.graphml, self.neo4j, self.nodes, self.edges, self.documents)
+        return [name for name in named if name]
 
 
 class PublicationOptions(Options):
@@ -60,10 +80,13 @@ class PublicationOptions(Options):
 
 
 class DiffOptions(Options):
-    min_node_jaccard: Share = 1.0
-    """0 also lets the number of placeholders change."""
-    min_relation_jaccard: Share = 1.0
+    min_node_jaccard: Share | None = None
+    """By default 1, or 0 for an extracted graph. 0 also lets the number of placeholders change."""
+    min_relation_jaccard: Share | None = None
+    """By default 1, or 0 for an extracted graph."""
     allow_new_signatures: bool = False
+    max_loss: Share = 0.1
+    """The share of its entities or relations that an extracted graph may lose by chance."""
 
 
 class GraphOptions(Options):
@@ -84,6 +107,16 @@ class GraphOptions(Options):
     search: dict[str, Any] | None = None
     """A target that is the system's own graph search, or one for each type of case."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _preset_of_the_source(cls, given: Any) -> Any:
+        source = given.get("source") if isinstance(given, dict) else None
+        if isinstance(source, dict) and any(source.get(name) for name in _EXTRACTORS):
+            schema = given.get("schema", {})
+            stated = {"preset": "extracted"} | schema if isinstance(schema, dict) else schema
+            return given | {"schema": stated}
+        return given
+
     @field_validator("diff", mode="before")
     @classmethod
     def _on_or_off(cls, given: Any) -> Any:
@@ -102,6 +135,13 @@ class GraphOptions(Options):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         schema = self.graph_schema
+        if any(getattr(self.source, name) for name in _EXTRACTORS) and not schema.is_extracted:
+            raise ValueError(
+                "this source is read with the preset 'extracted'; leave the preset out"
+            )
+        unused = sorted(schema.stated().keys() - _EXTRACTED_KEYS)
+        if unused and schema.is_extracted and not self.source.falkordb:
+            raise ValueError(f"the files of an extracted graph have no use for {some_of(unused)}")
         if self.baseline and self.diff is None:
             raise ValueError("'baseline' is for the diff, which is turned off")
         if self.search and not self.cases:

@@ -44,6 +44,39 @@ class PublicationCounts(msgspec.Struct):
     graph_only_version_count: int
 
 
+class Finding(msgspec.Struct):
+    count: Count
+    examples: list[str]
+
+
+class Findings(msgspec.Struct, kw_only=True):
+    """The health figures of an extracted graph."""
+
+    directed: bool
+    entities: Count
+    # Without the dangling edges.
+    relations: Count
+    largest_component: Count
+    orphans: Finding
+    dangling_edges: Finding
+    # Entities whose name another entity has too, but for case or quoting.
+    name_variants: Finding
+    placeholder_kinds: Finding
+    # None where the source does not list its text units.
+    text_units: Count | None
+    empty_text_units: Finding
+
+
+class Entity(msgspec.Struct, gc=False, omit_defaults=True):
+    # As the graph spells it.
+    name: str
+    kind: str | None = None
+    documents: list[str] = []
+    units: list[str] = []
+    # The folded names of the entities that it leads to. An undirected relation is listed once.
+    links: list[str] = []
+
+
 class TenantCounts(msgspec.Struct, kw_only=True):
     """What a diff needs of a report. Another writer's other keys are passed over."""
 
@@ -56,6 +89,10 @@ class TenantCounts(msgspec.Struct, kw_only=True):
     nodes_by_kind: dict[str, Count] = {}
     node_keys: list[str] | UnsetType | None = UNSET
     relation_ids: list[str] | UnsetType | None = UNSET
+    # Only an extracted graph has these three, and the last two only with identities.
+    findings: Findings | UnsetType = UNSET
+    entities: dict[str, Entity] | UnsetType = UNSET
+    empty_text_units: list[str] | UnsetType = UNSET
 
 
 class TenantReport(TenantCounts, kw_only=True):

@@ -57,6 +57,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "version_relation": "has_version",
     },
     "plain": {},
+    "extracted": {"key_property": "name"},
 }
 
 
@@ -64,7 +65,7 @@ class GraphSchema(Options):
     """The defaults below are those of the preset `plain`. Null turns a property off."""
 
     preset: str = "harborrag"
-    """harborrag or plain. The other keys override it."""
+    """harborrag, plain or extracted. The other keys override it."""
     label: Name | None = None
     """Only nodes with this label belong to the graph."""
     key_property: Name = "id"
@@ -92,6 +93,8 @@ class GraphSchema(Options):
     source_property: Name = "source"
     """In a file of edges, the key of the node where one starts."""
     target_property: Name = "target"
+    directed: bool | None = None
+    """False if an edge means the same both ways. By default, as the source has it."""
     scoped_relations: bool = False
     """Relations carry tenant and schema version themselves. Otherwise their start node's count."""
     node_kinds: Words | None = None
@@ -124,6 +127,10 @@ class GraphSchema(Options):
         if self.schema_version_property and self.schema_version is None:
             raise ValueError("'schema_version_property' needs the 'schema_version' to count")
         return self
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.preset == "extracted"
 
     @property
     def counted_version(self) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.graph.diff import Pair, spell_jaccard
+from rag_eval_pipeline.graph.model import DEFAULT_TENANT
+from rag_eval_pipeline.graph.report import Findings
 from rag_eval_pipeline.graph.summary import (
     DiffSummary,
     GoldenResults,
@@ -16,7 +18,12 @@ from rag_eval_pipeline.graph.summary import (
 def summary_lines(summary: GraphSummary) -> list[str]:
     """Everything but the warnings."""
     lines = [f"Read from {summary.source}."]
-    lines += [_tenant_line(tenant) for tenant in summary.tenants]
+    for tenant in summary.tenants:
+        if tenant.findings:
+            place = "" if tenant.tenant == DEFAULT_TENANT else f"Tenant '{tenant.tenant}': "
+            lines += [place + line for line in finding_lines(tenant.findings)]
+        else:
+            lines.append(_tenant_line(tenant))
     lines += map(str, summary.failures)
     if summary.diff:
         lines += [*diff_lines(summary.diff), *summary.diff.failures]
@@ -25,25 +32,51 @@ def summary_lines(summary: GraphSummary) -> list[str]:
     return lines
 
 
+def finding_lines(found: Findings) -> Iterator[str]:
+    yield (
+        f"Entities {found.entities:,}, {'' if found.directed else 'un'}directed relations "
+        f"{found.relations:,}; the largest component holds "
+        f"{found.largest_component / (found.entities or 1):.0%} of the entities."
+    )
+    edges = found.relations + found.dangling_edges.count
+    for what, finding, total in (
+        ("Orphans", found.orphans, found.entities),
+        ("Dangling edges", found.dangling_edges, edges),
+        ("Names repeated in another case or quoting", found.name_variants, found.entities),
+        ("Placeholder kinds", found.placeholder_kinds, found.entities),
+        ("Text units that gave no entity", found.empty_text_units, found.text_units),
+    ):
+        if total is None:
+            yield f"{what}: not known, since the source does not list its text units."
+        elif finding.count:
+            examples = some_of(finding.examples[:3])
+            yield f"{what}: {finding.count:,} of {total:,}, such as {examples}."
+
+
 def diff_lines(diff: DiffSummary) -> Iterator[str]:
-    for one in diff.tenants:
+    for change in diff.tenants:
+        whole = diff.extracted and change.tenant == DEFAULT_TENANT
+        place = "Against" if whole else f"Tenant '{change.tenant}' against"
+        placeholders = "" if diff.extracted else f", placeholders {moved(change.placeholders)}"
         yield (
-            f"Tenant '{one.tenant}' against {diff.against}: node Jaccard "
-            f"{spell_jaccard(one.node_jaccard)}, relation Jaccard "
-            f"{spell_jaccard(one.relation_jaccard)}; nodes {moved(one.nodes)}, relations "
-            f"{moved(one.relations)}, placeholders {moved(one.placeholders)}."
+            f"{place} {diff.against}: node Jaccard {spell_jaccard(change.node_jaccard)}, relation "
+            f"Jaccard {spell_jaccard(change.relation_jaccard)}; nodes {moved(change.nodes)}, "
+            f"relations {moved(change.relations)}{placeholders}."
         )
-        yield from turnover_lines(one)
+        yield from turnover_lines(change, diff.extracted)
 
 
-def turnover_lines(one: TenantChange) -> Iterator[str]:
-    if changed := one.relations_by_type.items():
-        yield f"Relations by type: {', '.join(f'{name} {moved(pair)}' for name, pair in changed)}."
-    listed = [
-        ("Signatures added", len(one.added_signatures), one.added_signatures),
-        ("Signatures removed", len(one.removed_signatures), one.removed_signatures),
-    ]
-    for what, keys in (("Nodes", one.node_keys), ("Relations", one.relation_ids)):
+def turnover_lines(change: TenantChange, extracted: bool) -> Iterator[str]:
+    listed = []
+    # The types and kinds of an extracted graph change in every run.
+    if not extracted:
+        if types := [f"{name} {moved(pair)}" for name, pair in change.relations_by_type.items()]:
+            yield f"Relations by type: {', '.join(types)}."
+        listed += [
+            ("Signatures added", len(change.added_signatures), change.added_signatures),
+            ("Signatures removed", len(change.removed_signatures), change.removed_signatures),
+        ]
+    for what, keys in (("Nodes", change.node_keys), ("Relations", change.relation_ids)):
         if keys:
             listed.append((f"{what} added", keys.added, keys.some_added))
             listed.append((f"{what} removed", keys.removed, keys.some_removed))

@@ -1,12 +1,12 @@
 """What a report shows of a graph. The long lists stay in the store."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import msgspec
 
 from rag_eval_pipeline.graph.diff import GraphDiff, Pair, TenantDiff
-from rag_eval_pipeline.graph.report import NO_TENANT, Failure, Hub, TenantReport
+from rag_eval_pipeline.graph.report import NO_TENANT, Failure, Findings, Hub, TenantReport
 from rag_eval_pipeline.store.documents import FORMAT
 
 _SHOWN = 5
@@ -28,6 +28,8 @@ class TenantSummary(msgspec.Struct, kw_only=True):
     hubs: list[Hub]
     # None where publications were not read.
     published_versions: int | None
+    # Only of an extracted graph.
+    findings: Findings | None = None
 
 
 class Turnover(msgspec.Struct):
@@ -58,6 +60,7 @@ class DiffSummary(msgspec.Struct):
     against: str
     tenants: list[TenantChange]
     failures: list[str]
+    extracted: bool = False
 
 
 class CaseFailure(msgspec.Struct):
@@ -107,6 +110,8 @@ class GraphCensus(msgspec.Struct, kw_only=True):
     golden_settings: str | None = None
     # Today's graph stood in for that of a commit which was not checked out.
     borrowed: bool = False
+    # It is of a monitoring run, and never stands for its commit.
+    monitor: bool = False
     tenants: list[TenantSummary] = []
     failures: list[Failure] = []
     golden: GoldenResults | None = None
@@ -121,7 +126,34 @@ class GraphFacts(msgspec.Struct):
     against: str | None = None
     # Why there is no summary, or no diff to trust, and what that makes of a gate.
     gap: str = "The graph was not counted."
-    gap_verdict: Literal["inconclusive", "error"] = "error"
+    gap_verdict: Literal["pass", "inconclusive", "error"] = "error"
+    # For two commits, such as an anchor and this one: the second's graph against the first's.
+    between: "Callable[[str, str], GraphFacts]" = lambda before, after: GraphFacts()
+
+    def gains(self, before: str, after: str) -> list[str]:
+        """What going back to `before` would lose. Empty if `after` has lost anything itself."""
+        if self.between(before, after)._losses() != []:
+            return []
+        return self.between(after, before)._losses() or []
+
+    def _losses(self) -> list[str] | None:
+        diff = self.summary.diff if self.summary and not self.gap else None
+        return diff.failures if diff else None
+
+
+def trend_figures(summary: GraphSummary | None) -> dict[str, float]:
+    """What the dashboard draws of a graph, over all its tenants. More is better in each."""
+    if summary is None:
+        return {}
+    nodes = sum(tenant.nodes for tenant in summary.tenants)
+    orphans = sum(sum(tenant.orphans_by_kind.values()) for tenant in summary.tenants)
+    largest = sum(max(tenant.largest_components, default=0) for tenant in summary.tenants)
+    return {
+        "graph_nodes": nodes,
+        "graph_relations": sum(tenant.relations for tenant in summary.tenants),
+        "graph_linked": (nodes - orphans) / (nodes or 1),
+        "graph_largest_component": largest / (nodes or 1),
+    }
 
 
 def summarize_tenants(reports: Iterable[TenantReport]) -> list[TenantSummary]:
@@ -141,11 +173,13 @@ def _tenant(report: TenantReport) -> TenantSummary:
         largest_components=report.component_sizes[:_SHOWN],
         hubs=report.top_hubs[:_SHOWN],
         published_versions=report.publication.published_count if report.publication else None,
+        findings=report.findings or None,
     )
 
 
 def summarize_diff(diff: GraphDiff, against: str) -> DiffSummary:
-    return DiffSummary(against, [_change(tenant) for tenant in diff.tenants], diff.failures)
+    changes = [_change(tenant) for tenant in diff.tenants]
+    return DiffSummary(against, changes, diff.failures, diff.extracted)
 
 
 def _change(diff: TenantDiff) -> TenantChange:

@@ -33,11 +33,12 @@ class Tenant:
     @cached_property
     def duplicates(self) -> list[Edge]:
         """One edge of each group that shares its type and the keys of both ends."""
-        nodes = self.graph.nodes
+        nodes, directed = self.graph.nodes, self.graph.directed
         seen, repeated = set(), {}
         for edge in self.edges:
             source, target = edge.source, edge.target
-            meaning = (edge.type, nodes[source].key or source, nodes[target].key or target)
+            ends = (nodes[source].key or source, nodes[target].key or target)
+            meaning = (edge.type, ends if directed else frozenset(ends))
             if meaning in seen:
                 repeated[meaning] = edge
             seen.add(meaning)
@@ -100,6 +101,6 @@ def divide(
     chosen = [tenant(name) for name in sorted(set(only) or tenants)]
     for one in chosen:
         keys = [key for position in one.nodes if (key := nodes[position].key)]
-        if repeats := len(keys) - len(set(keys)):
+        if not graph.schema.is_extracted and (repeats := len(keys) - len(set(keys))):
             oddities["Nodes repeat the key of another node of their tenant"] += repeats
     return chosen, [f"{what}: {count:,}." for what, count in sorted(oddities.items())]

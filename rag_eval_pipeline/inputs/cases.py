@@ -11,25 +11,25 @@ from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import read_secret
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import beir
+from rag_eval_pipeline.inputs.beir import marking_own_documents
 from rag_eval_pipeline.inputs.formats.json_files import json_line_rows
 from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, format_of
 from rag_eval_pipeline.inputs.golden.build import build_cases
-from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles
+from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles, files_within
 from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
 from rag_eval_pipeline.inputs.golden.judgments import (
     judged_cases,
     judgment_lines,
     looks_like_judgments,
+    read_topics,
     with_topics,
 )
-from rag_eval_pipeline.inputs.golden.topics import read_topics
 from rag_eval_pipeline.inputs.hub_sets import HubSet
-from rag_eval_pipeline.inputs.own_documents import marking_own_documents
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.sources import SourceOptions, local_path, locate
 from rag_eval_pipeline.progress import SILENT, Progress
 
-__all__ = ["CasesOptions", "GoldenSet", "read_cases"]
+__all__ = ["CasesOptions", "GoldenSet", "case_files", "read_cases"]
 
 _DATABASE_URL = re.compile(r"(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle)(\+\w+)?://")
 _SQLITE_FORMATS = ("db", "sqlite", "sqlite3")
@@ -103,6 +103,15 @@ def read_cases(
     rows = files.single_file_rows(path, options.format)
     golden = build_cases(rows, options.columns, problems, has_topics=topics is not None)
     return with_topics(golden, read_topics(topics, problems) if topics else None, problems)
+
+
+def case_files(options: CasesOptions, folder: Path) -> list[Path]:
+    """The files on this machine that `source` names."""
+    path = local_path(options, folder)
+    root, pattern = _pattern(options, folder) or (path, "**/*")
+    if root is None or not root.is_dir():
+        return [root] if root else []
+    return [file for file in files_within(root, pattern) if format_of(file) in TREES | TABLES]
 
 
 def beir_cases(folder: Path, split: str | None, problems: Problems) -> GoldenSet:

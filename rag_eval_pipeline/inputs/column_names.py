@@ -14,8 +14,13 @@ _LEAVE = {"ignore", "metadata", "leftover"}
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
-    """`Expected Sources`, `expectedSources` and `expected_sources` have the same key."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """`Expected Sources` and `expectedSources` have one key, as have `réponse` and `reponse`."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", name).casefold())
+
+
+def words_of(name: str) -> list[str]:
+    """The keys of the words of a name in any style, such as `topK` or `Gold answer`."""
+    return list(map(name_key, re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name))))
 
 
 def mapped_columns(

@@ -13,10 +13,13 @@ from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import beir
 from rag_eval_pipeline.inputs.cases import beir_cases
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.documents.folder import list_files
-from rag_eval_pipeline.inputs.documents.from_rows import RowDocuments, derived_id
-from rag_eval_pipeline.inputs.documents.pages import PAGES
-from rag_eval_pipeline.inputs.documents.trees import brings_cases, tree_rows
+from rag_eval_pipeline.inputs.documents.folder import PAGES, list_files
+from rag_eval_pipeline.inputs.documents.from_rows import (
+    RowDocuments,
+    brings_cases,
+    derived_id,
+    tree_rows,
+)
 from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
 from rag_eval_pipeline.inputs.golden.build import build_cases
 from rag_eval_pipeline.inputs.golden.files import CaseFiles

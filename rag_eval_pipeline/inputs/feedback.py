@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import is_blank
-from rag_eval_pipeline.inputs.paths import opened_cell
+from rag_eval_pipeline.inputs.formats.rows import is_blank, number_of
 
 # The tags and metadata of cases that come from a log.
 TO_REVIEW, THUMBS_UP, THUMBS_DOWN = "to-review", "thumbs-up", "thumbs-down"
 REJECTED_ANSWER, LABEL_ORIGIN = "rejected_answer", "label_origin"
 
 _NAME = re.compile(
-    r"(end)?(user|human|customer)?(explicit)?"
-    r"(feedback|thumbs?(up)?(updown)?|votes?|liked?|(is|was)?helpful|rating|stars|csat|reaction)"
-    r"(score|value|type|rating)?|userscore"
+    r"(?P<who>(end)?(user|human|customer))?(explicit)?"
+    r"(feedback|thumbs?(up)?(updown)?|votes?|liked?|washelpful|rating|stars|csat|reaction"
+    r"|(?P<either>(is)?helpful))(score|value|type|rating)?|userscore"
 )
 _UP = "thumbsup thumbup up upvote upvoted positive good like liked helpful yes true satisfied 👍"
 _DOWN = (
@@ -26,9 +26,10 @@ _WORDS = dict.fromkeys(_UP.split(), True) | dict.fromkeys(_DOWN.split(), False)
 _WITHIN = ("rating", "score", "value", "label", "type", "thumbs", "vote")
 
 
-def is_feedback(name: str) -> bool:
-    """Whether a column or score of this name holds what users said of a reply."""
-    return bool(_NAME.fullmatch(name_key(name)))
+def is_feedback(name: str, by_a_person: bool = False) -> bool:
+    """Whether a column or score of this name holds what users said. Models rate `helpful` too."""
+    found = _NAME.fullmatch(name_key(name))
+    return bool(found and (by_a_person or found["who"] or not found["either"]))
 
 
 def read_votes(name: str, given: Iterable[Any]) -> list[bool | None]:
@@ -48,12 +49,17 @@ def read_votes(name: str, given: Iterable[Any]) -> list[bool | None]:
     return [scale.get(value) if isinstance(value, float) else value for value in values]
 
 
+def is_unread(given: Any) -> bool:
+    """Whether a value is there, and is neither a number nor a word for up or down."""
+    return not is_blank(given) and given not in ([], {}) and _word_or_number(given) is None
+
+
 def _word_or_number(given: Any) -> bool | float | None:
-    value = opened_cell(given)
+    value = as_data(given)
     if isinstance(value, dict):
         value = next((value[key] for key in _WITHIN if not is_blank(value.get(key))), None)
     text = str(value).strip()
-    if re.fullmatch(r"[+-]?\d{1,3}([.,]\d+)?", text):
-        return float(text.replace(",", "."))
+    if (number := number_of(text)) is not None:
+        return number
     # An emoji may be followed by a skin tone.
     return _WORDS.get(name_key(text) or text[:1])

@@ -5,13 +5,13 @@ lines of both.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs.problems import Problems
@@ -63,6 +63,11 @@ class Label(Subject, frozen=True, omit_defaults=True, kw_only=True, forbid_unkno
     # The reviewer looked at the model's suggestion first.
     hinted: bool = False
     at: Annotated[datetime, msgspec.Meta(tz=True)]
+    # Where it came from: a step on the page, or an exported sheet.
+    step: str = ""
+    sheet: str = ""
+    # The values that earlier copies of the sheet gave.
+    formerly: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.grade > _HIGHEST.get(self.kind, self.grade):
@@ -76,6 +81,25 @@ class Label(Subject, frozen=True, omit_defaults=True, kw_only=True, forbid_unkno
     def by_person(self) -> bool:
         return self.origin == "person"
 
+    @property
+    def subject(self) -> Subject:
+        return Subject(**_about(self))
+
+    @property
+    def version(self) -> str:
+        """Tells this label from any other that the same reviewer gave the subject."""
+        return self.step or digest([self.at, self.value])[:_DIGITS]
+
+    @property
+    def value(self) -> str:
+        """What the label says: its grade, and for a question a digest of the right answer."""
+        written = self.answer if self.kind == "question" else None
+        return f"{self.grade} {text_digest(written)}" if written else str(self.grade)
+
+
+def _about(subject: Subject) -> dict[str, Any]:
+    return {name: getattr(subject, name) for name in Subject.__struct_fields__}
+
 
 class Reviewer(msgspec.Struct, frozen=True):
     name: str
@@ -85,9 +109,8 @@ class Reviewer(msgspec.Struct, frozen=True):
         self, subject: Subject, grade: int, answer: str | None = None, hinted: bool = False
     ) -> Label:
         """Raises ValueError for a grade that the subject cannot have."""
-        about = {name: getattr(subject, name) for name in Subject.__struct_fields__}
         return Label(
-            **about,
+            **_about(subject),
             grade=grade,
             answer=answer,
             by=self.name,
@@ -136,38 +159,24 @@ def read_labels(path: Path) -> list[Label]:
     return labels
 
 
-def save_labels(path: Path, labels: Iterable[Label]) -> None:
-    """Each takes the place of the label that the same reviewer gave the same subject."""
+@contextmanager
+def changing_labels(path: Path) -> Iterator[list[Label]]:
+    """Yields the file's labels as a list to edit, and writes the file whole if the list changed.
 
-    def change(kept: list[Label]) -> Iterable[Label]:
-        new = {(label.id, label.by, label.origin): label for label in labels}
-        return [*(one for one in kept if (one.id, one.by, one.origin) not in new), *new.values()]
-
-    _rewrite(path, change)
-
-
-def remove_labels(path: Path, labels: Iterable[Label]) -> None:
-    """Whatever they outranked holds again. Their documents may have been renamed since."""
-
-    def unnamed(label: Label) -> Label:
-        return replace(label, document="renamed")
-
-    if gone := set(map(unnamed, labels)):
-        _rewrite(path, lambda kept: (label for label in kept if unnamed(label) not in gone))
-
-
-def _rewrite(path: Path, change: Callable[[list[Label]], Iterable[Label]]) -> None:
-    """The file is read afresh, for what a pull or another reviewer added, and replaced whole."""
+    No other writer comes between the reading and the writing, so none loses a label.
+    """
     from filelock import FileLock
 
     path = path.resolve()
     try:
-        with FileLock(cache_folder("locks") / digest(str(path))), replacing(path) as draft:
-            labels = sorted(change(read_labels(path)), key=_order)
-            with draft.open("wb") as file:
-                file.write(msgspec.json.Encoder().encode_lines(labels))
-                file.flush()
-                os.fsync(file.fileno())
+        with FileLock(cache_folder("locks") / digest(str(path))):
+            before = read_labels(path)
+            yield (labels := list(before))
+            if labels != before:
+                with replacing(path) as draft, draft.open("wb") as file:
+                    file.write(msgspec.json.Encoder().encode_lines(sorted(labels, key=_order)))
+                    file.flush()
+                    os.fsync(file.fileno())
     except OSError as error:
         raise InputError(
             f"{path} cannot be written: {error.strerror or error}.",

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -119,7 +120,7 @@ def match_names(names: Iterable[str], documents: Iterable[Document]) -> dict[str
     by_stem: dict[str, list[str]] = {}
     # Only * is special: file names often hold brackets and question marks.
     patterns = {
-        name: re.sub(r"[\[?]", r"[\g<0>]", name.casefold())
+        name: re.sub(r"[\[?]", r"[\g<0>]", _as_path(name))
         for name in wanted - exact
         if is_pattern(name)
     }
@@ -133,8 +134,7 @@ def match_names(names: Iterable[str], documents: Iterable[Document]) -> dict[str
                 if (fit := _fit(name, path)) is not None:
                     fits[name].setdefault(fit, []).append(document.id)
             for name, pattern in patterns.items():
-                folded = path.casefold()
-                if fnmatchcase(folded, pattern) or fnmatchcase(folded, f"*/{pattern}"):
+                if fnmatchcase(f"/{_as_path(path)}", f"*/{pattern}"):
                     fits[name].setdefault((0, 0), []).append(document.id)
     return {name: [name] for name in exact} | {
         name: sorted(set(found[min(found)])) if found else [] for name, found in fits.items()
@@ -147,6 +147,12 @@ def _parts(name: str) -> list[str]:
     before, _, _ = path.partition("#")
     path = before if _EXTENSION.search(before) else path
     return [part for part in path.split("/") if part not in ("", ".", "..")] or [""]
+
+
+@lru_cache(maxsize=16)
+def _as_path(name: str) -> str:
+    """The same however its case, slashes and accents are written."""
+    return "/".join(_parts(name)).casefold()
 
 
 def _stem(name: str) -> str:

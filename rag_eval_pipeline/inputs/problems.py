@@ -1,5 +1,7 @@
 """Gathering an input's problems, so that they are all reported at once."""
 
+from typing import NamedTuple
+
 from rag_eval_pipeline.errors import InputError
 
 _SHOWN = 50
@@ -10,6 +12,15 @@ _CORRECT_IT = "Correct it and run again."
 
 class Unreadable(ValueError):
     """One value cannot be read. Whoever catches this knows the file and the line."""
+
+
+class Unrun(NamedTuple):
+    """An assertion that cannot be run. `checks.skip` may name its `kind` or its `obstacle`."""
+
+    kind: str
+    # The kind itself, or what is in its way, such as "transform".
+    obstacle: str
+    place: str
 
 
 class Problems:
@@ -23,6 +34,10 @@ class Problems:
         self.encoding = encoding
         # `cases check` lists duplicates among its findings, and so has to read past them.
         self.allows_duplicate_ids = allows_duplicate_ids
+        # Columns that may be misread, each with the field that is likeliest and the reason.
+        self.doubts: dict[str, tuple[str, str]] = {}
+        # promptfoo's assertions that cannot be run.
+        self.unrun: list[Unrun] = []
         self._found: list[str] = []
         self._notes: dict[str, tuple[str, int]] = {}
         self._noted_files: set[tuple[str, str]] = set()
@@ -35,6 +50,9 @@ class Problems:
     def add_error(self, error: InputError) -> None:
         """The failure of one file among several."""
         self._found.append(str(error).removesuffix(f" {_CORRECT_IT}").replace("\n", "\n  "))
+
+    def doubt(self, column: str, field: str, why: str) -> None:
+        self.doubts.setdefault(column, (field, why))
 
     def note(self, remark: str, place: str = "") -> None:
         """Something to warn of. A remark that recurs is given once, with its first place."""

@@ -3,21 +3,24 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
 
+from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.page_numbers import page_of_id, pages_in
-from rag_eval_pipeline.inputs.text import tidy
+from rag_eval_pipeline.inputs.steps import steps_in
+from rag_eval_pipeline.inputs.text import clean_text, tidy
 from rag_eval_pipeline.records import Citation, Reply, Source
 
 # The first spelling is the documented one. Case and word separators do not matter.
 _SOURCE_ID = ("id", "documentid", "docid")
+_READ = {*_SOURCE_ID, "chunkid", "text", "score", "startbyte", "page", "inprompt", "metadata"}
 _CITED_ID = ("documentid", "docid", "id")
 _START = ("startbyte", "start", "startoffset", "startchar")
 _END = ("endbyte", "end", "endoffset", "endchar")
 _QUOTE = ("quote", "citedtext", "text", "snippet", "excerpt")
-_SEPARATORS = re.compile(r"[\s_-]")
 REPLY_SHAPE = 'A reply reads: {"id": "q1", "answer": "…", "sources": ["doc-1", {"id": "doc-2"}]}.'
 
 
@@ -27,15 +30,13 @@ class ReplyShapeError(ValueError):
 
 def parse_reply(given: object) -> Reply:
     fields = _fields(given, "a reply")
-    abstained = fields.get("abstained")
-    if abstained not in (None, True, False):
-        raise ReplyShapeError(f"'abstained' should be true or false, not {_kind(abstained)}")
     sources = fields.get("sources")
     return Reply(
         answer=_text(fields.get("answer"), "answer"),
-        abstained=None if abstained is None else bool(abstained),
+        abstained=_truth(fields.get("abstained"), "abstained"),
         sources=None if sources is None else _sources(_list(sources, "sources")),
-        citations=tuple(map(parse_citation, _list(fields.get("citations") or [], "citations"))),
+        citations=parse_citations(fields.get("citations")),
+        steps=steps_in(fields.get("steps")),
     )
 
 
@@ -50,6 +51,15 @@ def parse_searches(searches: Sequence[Sequence[Any]]) -> tuple[Source, ...]:
         replace(parse_source(item), search=number)
         for number, items in enumerate(searches)
         for item in items
+    )
+
+
+def with_first_shown(sources: Sequence[Source], count: int) -> tuple[Source, ...]:
+    """The first `count` sources of each search were in the prompt, unless they say otherwise."""
+    return tuple(
+        replace(source, in_prompt=at < count) if source.in_prompt is None else source
+        for _, search in groupby(sources, lambda source: source.search)
+        for at, source in enumerate(search)
     )
 
 
@@ -85,7 +95,16 @@ def parse_source(given: object) -> Source:
         score=_score(fields.get("score")),
         start_byte=_offset(fields.get("startbyte"), "start_byte"),
         page=_page(fields, str(document)),
+        in_prompt=_truth(fields.get("inprompt"), "in_prompt"),
+        metadata=_metadata(given, fields.get("metadata")),
     )
+
+
+def _metadata(source: Mapping[str, Any], nested: object) -> dict[str, Any] | None:
+    """A source with no `metadata` may have such fields beside its id."""
+    if isinstance(nested, Mapping):
+        return dict(nested) or None
+    return {key: one for key, one in source.items() if name_key(str(key)) not in _READ} or None
 
 
 def _page(fields: Mapping[str, Any], document: str) -> int | None:
@@ -93,6 +112,10 @@ def _page(fields: Mapping[str, Any], document: str) -> int | None:
     metadata = fields.get("metadata")
     nested = pages_in(metadata) if isinstance(metadata, Mapping) else ()
     return next(iter(page_of_id(document) or pages_in(fields) or nested), None)
+
+
+def parse_citations(given: object) -> tuple[Citation, ...]:
+    return tuple(map(parse_citation, _list(given or [], "citations")))
 
 
 def parse_citation(given: object) -> Citation:
@@ -112,7 +135,7 @@ def parse_citation(given: object) -> Citation:
 def _fields(given: object, what: str) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise ReplyShapeError(f"{what} should be an object, not {_kind(given)}")
-    fields = {_SEPARATORS.sub("", str(key)).lower(): value for key, value in given.items()}
+    fields = {name_key(str(key)): value for key, value in given.items()}
     if len(fields) < len(given):
         # MongoDB and Elasticsearch put an `_id` of their own beside the `id`.
         fields |= {key: given[key] for key in fields if given.get(key) is not None}
@@ -146,6 +169,12 @@ def _text(given: object, name: str) -> str | None:
     return clean_text(str(given))
 
 
+def _truth(given: object, name: str) -> bool | None:
+    if given not in (None, True, False):
+        raise ReplyShapeError(f"'{name}' should be true or false, not {_kind(given)}")
+    return None if given is None else bool(given)
+
+
 def _score(given: Any) -> float | None:
     """Scores are only shown, never used for ranking, so an odd one is dropped."""
     try:
@@ -160,15 +189,6 @@ def _offset(given: object, name: str) -> int | None:
     if not re.fullmatch(r"-?[0-9]{1,15}(\.0)?", str(given)):
         raise ReplyShapeError(f"'{name}' should be a whole number, not {_kind(given)}")
     return int(str(given).removesuffix(".0"))
-
-
-def clean_text(text: str) -> str:
-    """JSON allows half of a surrogate pair, which no UTF-8 file can hold."""
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
 
 
 def _kind(given: object) -> str:

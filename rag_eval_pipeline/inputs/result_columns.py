@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from rag_eval_pipeline.errors import InputError, some_of
-from rag_eval_pipeline.inputs import returned, usage
+from rag_eval_pipeline.inputs import names, usage
 from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key
-from rag_eval_pipeline.inputs.golden import names
 from rag_eval_pipeline.inputs.problems import Problems
 
 # Where Bedrock, RAGEval and MTRAG keep a part of the reply.
@@ -35,7 +34,7 @@ def _among(paths: Sequence[str]) -> Test:
 
 
 def _is_retrieved_text(column: str) -> bool:
-    return returned.is_retrieved(column) and bool(re.search(f"{_TEXTS}$", name_key(column)))
+    return names.is_retrieved(column) and bool(re.search(f"{_TEXTS}$", name_key(column)))
 
 
 def _is_clear_question(column: str) -> bool:
@@ -52,9 +51,9 @@ _NAMES: dict[str, tuple[Test, ...]] = {
     ),
     "question": (_is_clear_question, names.is_question, _named(".*(question|query)")),
     "history": (lambda column: names.field_of(column) == "history",),
-    "answer": (returned.is_answer, _named("answer|output(text)?|completion|result|pred")),
+    "answer": (names.is_answer, _named(f"{names.SAID_OR_MEANT.pattern}|reply|result|pred")),
     "sources": (
-        lambda column: returned.is_retrieved(column) and not _is_retrieved_text(column),
+        lambda column: names.is_retrieved(column) and not _is_retrieved_text(column),
         _named("sources"),
         _named("(source)?(doc|document|file|url)s|(context|passage|chunk|node|doc|document)ids?"),
     ),
@@ -76,7 +75,7 @@ def plan_result_columns(
     free = unmapped
     if not any(map(names.is_question, columns)):
         free = _documented_first(free)
-    if retrieved := [column for column in free if returned.is_retrieved(column)]:
+    if retrieved := [column for column in free if names.is_retrieved(column)]:
         # Beside results that say so by their name, plain `context` or `sources` are labels.
         labels = [c for c in free if _field_of(c) in _LISTS and c not in (*retrieved, *PATHS)]
         free = [column for column in free if column not in labels]
@@ -94,7 +93,7 @@ def _note_other_answers(chosen: str, columns: Sequence[str], problems: Problems)
     """A reference that is taken for the reply would score as a perfect system."""
     meanings = {column: names.meaning_of(column) for column in columns if column != chosen}
     references = [c for c, meant in meanings.items() if meant and meant.field == "answers"]
-    if returned.is_answer(chosen) or chosen in PATHS:
+    if names.is_answer(chosen) or chosen in PATHS:
         others = [column for column in references if name_key(column) == "answer"]
     else:
         unknown = [column for column, meant in meanings.items() if not meant and not references]

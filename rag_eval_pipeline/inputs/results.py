@@ -12,21 +12,32 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.errors import InputError, some_of
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.checks import bare_question
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, plain, scalar_text
+from rag_eval_pipeline.inputs.described import described_source
+from rag_eval_pipeline.inputs.formats.rows import (
+    Row,
+    id_text,
+    is_blank,
+    number_of,
+    plain,
+    scalar_text,
+)
 from rag_eval_pipeline.inputs.formats.tables import format_of
-from rag_eval_pipeline.inputs.golden import names, relevance, values
+from rag_eval_pipeline.inputs.golden import relevance, values
 from rag_eval_pipeline.inputs.golden.contents import is_prose
 from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles
 from rag_eval_pipeline.inputs.golden.nested import flatten
-from rag_eval_pipeline.inputs.golden.values import Cell, pick
-from rag_eval_pipeline.inputs.paths import opened_cell, reach, root_of
+from rag_eval_pipeline.inputs.golden.tables import without_footers
+from rag_eval_pipeline.inputs.golden.values import Cell
+from rag_eval_pipeline.inputs.names import has_row_a_result
+from rag_eval_pipeline.inputs.paths import column_value, root_of
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
-from rag_eval_pipeline.inputs.replies import REPLY_SHAPE, clean_text, parse_id, parse_reply
+from rag_eval_pipeline.inputs.replies import REPLY_SHAPE, parse_id, parse_reply
 from rag_eval_pipeline.inputs.result_columns import PATHS, plan_result_columns
-from rag_eval_pipeline.inputs.returned import has_row_a_result
-from rag_eval_pipeline.inputs.text import first_line, read_lines
+from rag_eval_pipeline.inputs.text import clean_text, first_line, read_lines
 from rag_eval_pipeline.inputs.usage import USUAL, amount
 from rag_eval_pipeline.records import Reply, Turn
 
@@ -104,7 +115,7 @@ def read_results(
 def _with_known_paths(row: Row) -> Row:
     if _ROOTS.isdisjoint(row.values):
         return row
-    found = {path: reach(row.values, path) for path in PATHS if root_of(path) in row.values}
+    found = {path: column_value(row.values, path) for path in PATHS if root_of(path) in row.values}
     found = {path: value for path, value in found.items() if value is not None}
     return row._replace(values=row.values | found)
 
@@ -133,7 +144,8 @@ def _json_rows(path: Path, files: CaseFiles) -> list[Row]:
     for place, item in items:
         if not isinstance(item, dict):
             problems.add(place, "a reply should be an object")
-    return [Row(place, item) for place, item in items if isinstance(item, dict)]
+    rows = [Row(place, item) for place, item in items if isinstance(item, dict)]
+    return without_footers(rows, problems)
 
 
 def _holds_many(tree: Any) -> bool:
@@ -196,7 +208,8 @@ class _Gatherer:
         column, sign = self._plan[by], 1 if by == "rank" else -1
         order: list[float] = []
         for result, row in group:
-            place = sign * _number(row.values.get(column))
+            number = number_of(row.values.get(column))
+            place = math.nan if number is None else sign * number
             if isinstance(result.reply, Reply) and not result.reply.sources:
                 place = math.inf  # the row only gives the answer
             elif math.isnan(place) or (by == "rank" and place in order):
@@ -237,7 +250,7 @@ class _Gatherer:
                 given["answer"] = scalar_text(given["answer"])
             if given.get("abstained") is not None:
                 given["abstained"] = values.truth(given["abstained"], cell)
-            if isinstance(cited := opened_cell(given.get("citations")), str):
+            if isinstance(cited := as_data(given.get("citations")), str):
                 cited = [name for name, _ in relevance.documents(cited, _plural(cell))]
             given["citations"] = cited
         # Any further field of the documented shape is read under its own name.
@@ -264,8 +277,8 @@ class _Gatherer:
             for field in ("sources", "contexts")
             if field in given and (cell.flat or given[field] is not None)
         ]
-        if len(filled := [items for items in listed if items]) < 2:
-            return next(iter(filled), [] if listed else None)
+        if len(filled := [items for items in listed if _not_empty(items)]) < 2:
+            return _not_empty(next(iter(filled), [])) if listed else None
         ids, texts = filled
         if len(ids) != len(texts):
             cell.note(
@@ -273,7 +286,7 @@ class _Gatherer:
                 "the sources have no texts."
             )
             return ids
-        return [text | source for source, text in zip(ids, texts, strict=True)]
+        return _not_empty([text | source for source, text in zip(ids, texts, strict=True)])
 
     def _listed(self, value: Any, field: str, cell: Cell) -> Iterator[dict[str, Any]]:
         """A cell's sources in the documented shape."""
@@ -293,16 +306,16 @@ class _Gatherer:
             found = [name for name, _ in relevance.documents(found, _plural(cell))]
         for item in found if isinstance(found, list | tuple) else [found]:
             if isinstance(item, dict):
-                yield _described(item)
+                yield described_source(item)
             else:
                 yield {"text": item} if is_text else {"id": _id(item)}
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(str(value).replace(",", "."))
-    except ValueError:
-        return math.nan
+def _not_empty(sources: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Tools write one empty context where nothing was found."""
+    return [
+        source for source in sources if not all(is_blank(v) or v == {} for v in source.values())
+    ]
 
 
 def _plural(cell: Cell) -> Cell:
@@ -311,22 +324,3 @@ def _plural(cell: Cell) -> Cell:
 
 def _id(value: Any) -> Any:
     return id_text(value) if isinstance(value, str) else value
-
-
-def _described(item: dict[str, Any]) -> dict[str, Any]:
-    """A source in its own words, such as LangChain's `page_content` and `metadata.source`."""
-    if isinstance(item.get("node"), dict):  # LlamaIndex puts the score beside the node
-        item = item | item["node"]
-    metadata = item["metadata"] if isinstance(item.get("metadata"), dict) else {}
-    # A framework's own `id` is that of the chunk, where the metadata names the document.
-    document = pick(item, ("docid", "documentid"))
-    for holder in (metadata, item):
-        document = pick(holder, relevance.DOCUMENT_KEYS) if document is None else document
-    chunk = pick(item, relevance.CHUNK_KEYS)
-    source = {
-        "id": _id(document),
-        "chunk_id": None if chunk == document else _id(chunk),
-        "text": pick(item, values.TEXT_KEYS),
-        "score": pick(item, ("score",)),
-    }
-    return item | {name: value for name, value in source.items() if value is not None}

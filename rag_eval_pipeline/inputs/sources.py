@@ -12,8 +12,14 @@ from pydantic import AfterValidator, ValidatorFunctionWrapHandler, field_validat
 
 from rag_eval_pipeline.errors import InputError, suggest
 from rag_eval_pipeline.inputs import beir
-from rag_eval_pipeline.inputs.archives import is_archive, unpack
-from rag_eval_pipeline.inputs.downloads import cached_path, checksum_mismatch, download, shown_url
+from rag_eval_pipeline.inputs.downloads import (
+    cached_path,
+    checksum_mismatch,
+    download,
+    is_archive,
+    shown_url,
+    unpack,
+)
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import check_readable
 from rag_eval_pipeline.local_files import cache_folder
@@ -43,7 +49,7 @@ class SourceOptions(Options):
     format: str | None = None
     """The format, as an extension such as `csv`, where the file's own does not tell."""
     encoding: Encoding | None = None
-    """The encoding of text files, such as `cp1251`, where it is not Unicode or Windows-1252."""
+    """The encoding of text files, such as `cp1251`, where it is detected wrongly."""
     split: str | None = None
     """The split of a BEIR set or a dataset; `test` by default (MS MARCO: `dev`)."""
     subset: str | None = None

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import limits
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.text_encoding import WINDOWS, detect_encoding
+from rag_eval_pipeline.text_encoding import detect_encoding
 
 BYTE_ORDER_MARK = "\ufeff"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -88,8 +88,8 @@ def _encoding(blocks: Iterator[bytes], name: str, problems: Problems | None) -> 
     if problems and problems.encoding:
         return problems.encoding
     sample = next(blocks, b"")
-    if sample.isascii():  # which says little, so the first block with an accent is added
-        sample += next((block for block in blocks if not block.isascii()), b"")
+    if sample.isascii() and b"\0" not in sample:  # which says nothing of the later blocks
+        sample = next((block for block in blocks if not block.isascii()), b"")
     encoding = detect_encoding(sample)
     before, nul, _ = sample[:4096].decode(encoding, "replace").partition("\0")
     if nul:
@@ -98,10 +98,10 @@ def _encoding(blocks: Iterator[bytes], name: str, problems: Problems | None) -> 
             f"{name}, line {line}: holds a NUL byte, which text does not.",
             "Check the file's format and extension, or save it again as UTF-8.",
         )
-    if problems and encoding == WINDOWS:
+    if problems and not encoding.startswith(("utf", "ascii")):
         problems.note_once(
-            "not UTF-8, so it is read as Windows-1252. If letters come out wrong, save it as "
-            "UTF-8 or set `encoding` (--encoding), such as cp1251 or shift_jis.",
+            f"not UTF-8, and read as {encoding}. If letters come out wrong, save it as UTF-8 or "
+            "set `encoding` (--encoding).",
             name,
         )
     return encoding
@@ -190,3 +190,12 @@ def _blocks(path: Path) -> Iterator[bytes]:
             expanded += len(block)
             limits.check_expansion(path, packed, expanded)
             yield block
+
+
+def clean_text(text: str) -> str:
+    """JSON allows half of a surrogate pair, which no UTF-8 file can hold."""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )

@@ -1,16 +1,62 @@
 """Calls a provider within its limits: concurrency, retries, the budget, and giving up."""
 
 import threading
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import RagEvalError
-from rag_eval_pipeline.llm.budget import Budget, Usage
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Rejected, quoted
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Rejected
 from rag_eval_pipeline.llm.provider import ModelOptions, Provider
 from rag_eval_pipeline.retries import Retries
 
+# What a command has spent on models.
+
+
+_COUNTS = ("calls", "replayed", "input_tokens", "output_tokens")
+
+
+class Budget:
+    """Counts the calls of all of a command's suites and models."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._spent = 0
+
+    def spend(self, limit: int | None) -> None:
+        with self._lock:
+            if limit is not None and self._spent >= limit:
+                raise CallFailed(
+                    f"The limit of {limit:,} model calls (max_calls) is reached.",
+                    "The replies so far are recorded: run again to go on, or raise the limit.",
+                    "fatal",
+                )
+            self._spent += 1
+
+
+class Usage:
+    """One model's counts. Tokens are those of real calls; a replay costs none."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+
+    def add(self, **counts: int) -> None:
+        with self._lock:
+            self._counts.update(counts)
+
+    def counts(self) -> dict[str, int]:
+        return {name: self._counts[name] for name in _COUNTS}
+
+
+# Calls a provider within its limits: concurrency, retries, the budget, and giving up.
+
+
 _MAX_RETRY_AFTER_S = 60
-# Rate limits are counted by the minute, so a throttle is given a little longer than that.
+# Rate limits are counted by the minute, so a busy service is given a little longer than that.
 _THROTTLE_PATIENCE_S = 75
 # When this many requests in a row have used up their retries, the model is down.
 _GIVE_UP_AFTER = 4
@@ -92,7 +138,7 @@ class Calling:
             # How the clients meet a body that is not their API's, such as a proxy's page.
             raise CallFailed(
                 f"The reply is not in the form of {self._provider.name}'s API: "
-                f"{quoted(str(error))}.",
+                f"{withhold(str(error))}.",
                 "Check 'base_url'.",
                 "transient",
             ) from error
@@ -130,3 +176,40 @@ class Calling:
         if not self._stopped.is_set():
             self._why_stopped = why
             self._stopped.set()
+
+
+# Concurrent calls that Ctrl-C need not wait for, as it would for a ThreadPoolExecutor's.
+
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+
+def map_in_threads(
+    work: Callable[[ItemT], ResultT], items: Sequence[ItemT], threads: int
+) -> list[ResultT]:
+    futures = [Future[ResultT]() for _ in items]
+    waiting = deque(zip(items, futures, strict=True))
+
+    def serve() -> None:
+        with suppress(IndexError):
+            while True:
+                item, future = waiting.popleft()
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    for _ in range(min(threads, len(items))):
+        threading.Thread(target=serve, daemon=True).start()
+    try:
+        return [_result(future) for future in futures]
+    finally:
+        waiting.clear()
+
+
+def _result(future: Future[ResultT]) -> ResultT:
+    # Short waits, because a signal that another thread receives does not end a long one.
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, Literal, Self
 
 import msgspec
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.retries import seconds_to_wait
 
@@ -26,7 +29,8 @@ _BY_STATUS: dict[int, tuple[FailureKind, str]] = {
     424: ("transient", ""),
     429: ("transient", "Lower 'concurrency', or check the account's limits."),
 }
-_QUOTED = 300
+# Too many requests, unavailable and overloaded. These last longer than other faults, and pass.
+_BUSY = (429, 503, 529)
 # The services share no error codes for the next two, so their own words have to do.
 _ABOUT_THE_PROMPT = re.compile(
     r"content.(filter|policy|management)|moderation|flagged|guardrail"
@@ -37,6 +41,9 @@ _NOT_TAKEN = (
     r"unsupported|(not|n't) (be )?(support|permit|allow|accept)|deprecated|unavailable"
     r"|unrecogni[sz]ed|unknown (param|field|arg)|extra.forbidden|only .{1,30} (allow|support|api)"
 )
+# Bedrock and gateways pass on the complaint of the model behind them, which has its own name for
+# the schema of the reply.
+_SCHEMA_FIELD = r"response_format|json_schema|structured.outputs?|output_?config(\.(text)?format)?"
 _REQUEST_ID = re.compile(r"(?<![\w:.-])(?=[\w:.-]*\d)[\w:.-]{10,}")
 
 
@@ -94,7 +101,8 @@ class Rejected(CallFailed):
 
     def refuses(self, parameter: str) -> bool:
         """Whether the service says that this model does not take the parameter, or its value."""
-        name = rf"\b{re.escape(parameter)}\b"
+        is_schema = re.fullmatch(_SCHEMA_FIELD, parameter, re.IGNORECASE)
+        name = rf"\b({_SCHEMA_FIELD if is_schema else re.escape(parameter)})\b(?!\.effort)"
         said = rf"{name}[^.]{{0,60}}({_NOT_TAKEN})|({_NOT_TAKEN})[^.]{{0,60}}{name}"
         return bool(re.search(said, self.complaint, re.IGNORECASE))
 
@@ -102,13 +110,13 @@ class Rejected(CallFailed):
 def status_failure(who: str, status: int, body: str, retry_after: str | None = None) -> CallFailed:
     """What an HTTP error means for this request and for the rest."""
     kind, remedy = _BY_STATUS.get(status, ("transient" if status >= 500 else "permanent", ""))
-    cause = f"{who} answered HTTP {status}: {quoted(body)}."
+    cause = f"{who} answered HTTP {status}: {withhold(body, 300)}."
     if status == 413 or (status in (400, 403, 422) and _ABOUT_THE_PROMPT.search(body)):
         return CallFailed(cause, remedy if status == 413 else "")
     if kind == "permanent":
         return Rejected(cause, remedy, body)
     seconds = seconds_to_wait(retry_after) or 0
-    return CallFailed(cause, remedy, kind, retry_after=seconds, throttled=status == 429)
+    return CallFailed(cause, remedy, kind, retry_after=seconds, throttled=status in _BUSY)
 
 
 def asked_wait(headers: Mapping[str, str]) -> str | None:
@@ -118,7 +126,7 @@ def asked_wait(headers: Mapping[str, str]) -> str | None:
 
 
 def connection_failure(who: str, error: Exception) -> CallFailed:
-    cause = f"{who} cannot be reached: {str(error).rstrip('.') or type(error).__name__}."
+    cause = f"{who} cannot be reached: {withhold(str(error) or type(error).__name__)}."
     return CallFailed(cause, "Check that it is running, and its address.", "transient")
 
 
@@ -127,7 +135,51 @@ def timeout_failure(who: str, seconds: float) -> CallFailed:
     return CallFailed(f"{who} did not answer within {seconds:g} s.", remedy, "transient")
 
 
-def quoted(text: str) -> str:
-    """The start of a text, on one line. Secrets go first: a cut could leave half of one."""
-    line = " ".join(redact(text).split())
-    return f"«{line[:_QUOTED]}{'…' * (len(line) > _QUOTED)}»"
+# Reads a model's reply as prose, or as an object of a given form.
+
+
+_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+# Where the chat template opens the thinking, the reply holds only the closing tag. One that is
+# in quotes, or amid a sentence, is being talked about.
+_THINKING_ENDS = re.compile(r"""(?<![`'"])(?<!\w )</think>|</think>(?![`'".,]| \w)""")
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def read_prose(reply: Completion) -> Completion:
+    """The reply without the model's thinking. A blank one is a failure."""
+    text, opened = _THINKING.subn("", reply.text)
+    if not opened and (end := _THINKING_ENDS.search(text)) and "<think>" not in text[: end.start()]:
+        text = text[end.end() :]
+    if text := text.strip():
+        return Completion(text, reply.finish)
+    raise ValueError("it is empty")
+
+
+def _closed(schema: dict[str, Any]) -> None:
+    schema.pop("description", None)
+    schema["additionalProperties"] = False
+
+
+class Form(BaseModel):
+    """A structured reply. Its schema keeps to what every provider's structured output takes."""
+
+    model_config = ConfigDict(strict=True, str_strip_whitespace=True, json_schema_extra=_closed)
+
+    @classmethod
+    def read(cls, reply: Completion) -> Self:
+        """All after the thinking must be the object: one amid prose may be quoted from the data."""
+        # The thinking and the object may both quote a tag from the data, so each end is tried.
+        for start in (0, *(tag.end() for tag in re.finditer("</think>", reply.text))):
+            with suppress(ValueError):
+                return cls._parse(reply.text[start:].strip())
+        return cls._parse(read_prose(reply).text)
+
+    @classmethod
+    def _parse(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(found[1] if (found := _FENCED.fullmatch(text)) else text)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            said = f"{place}: {problem['msg']}" if place else "it is not a JSON object"
+            raise ValueError(said) from None

@@ -6,20 +6,23 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.llm.budget import Budget, Usage
-from rag_eval_pipeline.llm.calling import Calling
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, quoted
+from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import withhold
+from rag_eval_pipeline.llm.calling import Budget, Calling, Usage, map_in_threads
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Form, read_prose
 from rag_eval_pipeline.llm.prompts import Prompt
 from rag_eval_pipeline.llm.provider import ModelOptions, Provider
-from rag_eval_pipeline.llm.reading import read_prose
-from rag_eval_pipeline.llm.recordings import Recordings, without_secrets
-from rag_eval_pipeline.llm.threads import map_in_threads
+from rag_eval_pipeline.llm.recordings import Recordings
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.records import digest
 
 ValueT = TypeVar("ValueT")
 # Turns a reply into a value, or raises ValueError; such a reply is never recorded.
 Reader = Callable[[Completion], ValueT]
+
+
+class _Greeting(Form):
+    said: str
 
 
 class LanguageModel:
@@ -52,8 +55,11 @@ class LanguageModel:
         """Make one short call, past the recordings, and say how it went."""
         if self.options.mode == "replay":
             return f"{self.name} is only replayed, from {self._recordings.location}."
-        # A reasoning model thinks before it says anything, so it gets the usual room.
-        greeting = ChatRequest("greeting", (("user", "Say OK."),), None, self.options.max_tokens)
+        # Like a judge's request, so that it fails as that would: with a schema, and room to think.
+        asked = (("user", 'Say OK. Reply in JSON, as {"said": "OK"}.'),)
+        greeting = ChatRequest(
+            "greeting", asked, None, self.options.max_tokens, _Greeting.model_json_schema()
+        )
         if (reply := self._calling.call(greeting)).finish == "length":
             self._read(reply, read_prose)
         refused = " and ".join(sorted(self.provider.refused))
@@ -139,7 +145,7 @@ class LanguageModel:
                 "fatal",
             )
         reply = self._calling.call(request)
-        reply = replace(reply, text=without_secrets(reply.text.encode(errors="replace").decode()))
+        reply = replace(reply, text=redact(reply.text.encode(errors="replace").decode()))
         self._read(reply, read)
         self._recordings.put(key, self._settings, request, reply)
         self._recordings.fresh.add(key)
@@ -147,10 +153,10 @@ class LanguageModel:
 
     def _read(self, reply: Completion, read: Reader[ValueT]) -> ValueT:
         if reply.finish == "refused":
-            raise CallFailed(f"{self.name} refused: {quoted(reply.text)}.", raw=reply.text)
+            raise CallFailed(f"{self.name} refused: {withhold(reply.text)}.", raw=reply.text)
         try:
             return read(reply)
         except ValueError as error:
-            cause = f"The reply of {self.name} cannot be read ({error}): {quoted(reply.text)}."
+            cause = f"The reply of {self.name} cannot be read ({error}): {withhold(reply.text)}."
             remedy = "It was cut off: raise 'max_tokens'." if reply.finish == "length" else ""
             raise CallFailed(cause, remedy, raw=reply.text) from None

@@ -1,10 +1,13 @@
 """The models of one command, which share their recordings and one budget."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rag_eval_pipeline.llm.budget import Budget
+from rag_eval_pipeline.credentials.striking import protect_inherited, protect_variable
+from rag_eval_pipeline.credentials.withheld import keep_withheld
+from rag_eval_pipeline.llm.calling import Budget
 from rag_eval_pipeline.llm.model import LanguageModel
 from rag_eval_pipeline.llm.prompts import load_prompts
 from rag_eval_pipeline.llm.provider import Provider
@@ -26,6 +29,10 @@ class ModelPool:
         self._models: list[LanguageModel] = []
 
     def open(self, provider: Provider[Any], where: str) -> LanguageModel:
+        # The providers' clients read variables that no option names.
+        protect_inherited()
+        for variable in (provider.address_variable, provider.variables.get("base_url", "")):
+            protect_variable(variable, os.environ.get(variable, ""))
         options = provider.options
         prompts = load_prompts(options.prompts, self._folder, where)
         named = options.recordings
@@ -42,3 +49,5 @@ class ModelPool:
     def close(self) -> None:
         for model in self._models:
             model.close()
+        if self._models:
+            keep_withheld(lambda key, content: self._store().put(key, content))

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, JsonValue, field_validator
 
+from rag_eval_pipeline.credentials.written import concealed, fill_variables, refuse_written_secrets
 from rag_eval_pipeline.libraries import import_extra
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Rejected
-from rag_eval_pipeline.options import Options
+from rag_eval_pipeline.options import Options, over
 from rag_eval_pipeline.plugins import PluginTable
 
 Mode = Literal["reuse", "record", "replay"]
@@ -85,7 +86,7 @@ class Provider(ABC, Generic[OptionsT]):
     options_type: ClassVar[type[ModelOptions]]
     # An option, to the environment variable that overrides it.
     variables: ClassVar[dict[str, str]] = {}
-    # The options, besides the model and its revision, that change a reply.
+    # The options, besides those that `settings` names, that change a reply.
     shaping: ClassVar[set[str]] = set()
     # The client's module, where an extra of the same name brings it.
     extra: ClassVar[str | None] = None
@@ -104,14 +105,15 @@ class Provider(ABC, Generic[OptionsT]):
 
     def settings(self) -> dict[str, Any]:
         """All that shapes a reply apart from the request. Where the model is served does not."""
-        shaping = {"model", "revision", *self.shaping}
+        shaping = {"model", "revision", "reasoning_effort", "extra_body", *self.shaping}
         given = self.options.model_dump(mode="json", include=shaping, exclude_none=True)
-        return {"provider": self.name, **given}
+        return {"provider": self.name, **concealed(given)}
 
     def check(self) -> None:
         """Raise for a missing extra or credential."""
         if self.extra and importlib.util.find_spec(self.extra) is None:
             import_extra(self.extra, self.extra)
+        fill_variables(self.options.model_dump(include={"headers", "extra_body"}))
 
     def open(self) -> None:
         """Make the client. It is called once, before the first `complete`."""
@@ -138,3 +140,33 @@ class Provider(ABC, Generic[OptionsT]):
                 self.refused |= named
                 rejection.adapted = True
             raise
+
+
+# The options of a model that a server runs: how hard it thinks, and further request fields.
+
+
+# A recording is filed under the first three. Ollama's guard against a cut prompt needs the rest.
+_OURS = ("model", "messages", "system", "stream", "truncate", "shift", "num_ctx")
+
+
+class ServedOptions(ModelOptions):
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
+    """How long a reasoning model thinks. Each model takes only some of these."""
+    extra_body: dict[str, JsonValue] | None = None
+    """Further fields of each request, in the provider's own terms. `${NAME}` is a variable."""
+
+    @field_validator("extra_body")
+    @classmethod
+    def _can_be_sent(cls, body: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
+        refuse_written_secrets(body)
+        inner = (body or {}).get("options")
+        for name in (*(body or ()), *(inner if isinstance(inner, dict) else ())):
+            if name in _OURS:
+                raise ValueError(f"cannot replace '{name}'")
+        return body or None
+
+    def with_extra(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        """The body with `extra_body` laid over it. Raises ConfigError for a missing variable."""
+        return over(body, fill_variables(self.extra_body or {}))

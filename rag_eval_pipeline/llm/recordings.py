@@ -1,7 +1,5 @@
 """Replies kept under the hash of their request: in the store, or in a folder to be committed."""
 
-import os
-import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -12,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.credentials import REDACTED, redact
+from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion
 from rag_eval_pipeline.store.base import Store
@@ -25,21 +23,10 @@ from rag_eval_pipeline.store.documents import (
 )
 from rag_eval_pipeline.store.folder import FolderStore
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
-# A shorter value, such as the password "postgres", may well be an ordinary word.
-_SHORTEST_SECRET = 12
 _FOLDER = "recordings"
 _FLUSH_EVERY_S = 5.0
 _MOST_BATCHES = 32
 _READERS = 8
-
-
-def without_secrets(text: str) -> str:
-    """Also strikes out the value of any variable that is named like a secret."""
-    for name in filter(_SECRET_NAME.search, list(os.environ)):
-        if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
-            text = text.replace(value, REDACTED)
-    return redact(text)
 
 
 class Recordings(ABC):
@@ -90,7 +77,7 @@ class FolderRecordings(Recordings):
         return entry.reply if entry else None
 
     def put(self, key: str, model: dict[str, Any], request: ChatRequest, reply: Completion) -> None:
-        lines = without_secrets("\n".join(text for _, text in request.messages)).splitlines()
+        lines = redact("\n".join(text for _, text in request.messages)).splitlines()
         entry = _Entry(model=model, task=request.task, request=lines, reply=reply)
         self._files.put(f"{key}.json", encode_document(entry))
 

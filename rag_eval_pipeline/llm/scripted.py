@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, quoted
+from rag_eval_pipeline.credentials.withheld import withhold
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion
 from rag_eval_pipeline.llm.provider import ModelOptions, Provider
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import digest
@@ -58,6 +59,6 @@ class ScriptedChat(Provider[ScriptedOptions]):
                 text = rule.reply if isinstance(rule.reply, str) else json.dumps(rule.reply)
                 return Completion(text, "complete", len(said.split()), len(text.split()))
         raise CallFailed(
-            f"The script has no reply to this {request.task} request: {quoted(said)}.",
+            f"The script has no reply to this {request.task} request: {withhold(said)}.",
             "Add a rule under 'replies'.",
         )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from rag_eval_pipeline.metrics.assessor import Assessor
 from rag_eval_pipeline.metrics.judge import Judge
 from rag_eval_pipeline.metrics.measurement import Measurement as Measurement
+from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.records import Case, Document, Reply
@@ -41,6 +42,7 @@ class Trial:
     case: Case
     reply: Reply
     latency_ms: float | None = None
+    first_token_ms: float | None = None
 
 
 @dataclass
@@ -62,6 +64,8 @@ class ScoringContext:
     target: Mapping[str, Any] = field(default_factory=dict)
     # Ids to the paths that the target returned for them, where they were matched by file name.
     matched_paths: Callable[[], Mapping[str, Sequence[str]]] = lambda: {}  # noqa: PIE807
+    # The ISO code of the cases' language, which chooses the local models.
+    language: Callable[[], str] = lambda: ENGLISH
 
     def warn(self, metric: str, message: str) -> None:
         if (line := f"{metric}: {message}") not in self.warnings:
@@ -69,7 +73,16 @@ class ScoringContext:
 
 
 class Metric(ABC, Generic[OptionsT]):
-    """One named measure. Constructing it loads nothing."""
+    """One named measure. Constructing it loads nothing.
+
+    For example, the length of each answer:
+
+        class Words(Metric[MetricOptions]):
+            layer, family, default_threshold, highest = "answer", "own", None, None
+
+            def measure(self, trials, context):
+                return [Measurement(len((trial.reply.answer or "").split())) for trial in trials]
+    """
 
     options_type: ClassVar[type[MetricOptions]] = MetricOptions
     layer: Layer
@@ -84,7 +97,7 @@ class Metric(ABC, Generic[OptionsT]):
     higher_is_better: bool = True
     model_scored: ClassVar[bool] = False
     # Too strict to fail a case by itself while another metric of its layer scores that case.
-    advisory: ClassVar[bool] = False
+    advisory: bool = False
     # A case scores as its worst reply, and one that fails outweighs an error in another.
     worst_reply_counts: ClassVar[bool] = False
     # The fields of a reply, such as "sources.text", that it makes do without, and is then more

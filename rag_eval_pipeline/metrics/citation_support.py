@@ -4,13 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
-from rag_eval_pipeline.metrics.citation_checks import names_source
+from rag_eval_pipeline.metrics.citations import names_source
 from rag_eval_pipeline.metrics.judge import Exhibit
 from rag_eval_pipeline.metrics.judged import Faithfulness, retrieved_texts
 from rag_eval_pipeline.metrics.reading.answer import sentences_in
 from rag_eval_pipeline.metrics.reading.markers import Marker, source_names
 from rag_eval_pipeline.metrics.refusals import why_unanswered
 from rag_eval_pipeline.records import Citation, Reply, Source
+
+# The local judge is strict with an answer of one sentence, but each of these is one among several.
+_SUPPORTED = 0.15
 
 
 class CitationSupport(Faithfulness):
@@ -38,7 +41,7 @@ def _citing_sentences(trial: Trial, context: ScoringContext) -> list[Exhibit]:
     sentences = sentences_in(reply.answer or "", source_names(reply.sources))
     marked = any(sentence.markers for sentence in sentences)
     exhibits = []
-    for sentence in sentences:
+    for sentence in (found for found in sentences if not found.prose.endswith((":", "："))):
         cited = _marked(sentence.markers, reply) if marked else _listed(reply.citations, reply)
         if passages := retrieved_texts(cited, context.documents):
             exhibits.append(Exhibit(case.question, case.history, sentence.prose, passages=passages))
@@ -71,7 +74,7 @@ def _share(judged: Sequence[tuple[str, Measurement]], reply: Reply) -> Measureme
     if not claims:
         why = why_unanswered(reply) or "no claim cites a source whose text is known"
         return Measurement.not_applicable(why)
-    unsupported = [sentence for sentence, one in claims if one.detail["unsupported"]]
+    unsupported = [sentence for sentence, one in claims if (one.value or 0) < _SUPPORTED]
     supported = len(claims) - len(unsupported)
     note = f"The cited text supports {supported} of {len(claims)} citing sentences."
     if unsupported:

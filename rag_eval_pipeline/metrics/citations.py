@@ -1,6 +1,8 @@
 """Whether citations are real, and whether answers have any."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from rag_eval_pipeline.metrics.base import (
@@ -10,7 +12,6 @@ from rag_eval_pipeline.metrics.base import (
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.citation_checks import CitationChecker, Finding
 from rag_eval_pipeline.metrics.reading.answer import listed_sources, without_reasoning
 from rag_eval_pipeline.metrics.reading.markers import (
     Marker,
@@ -19,7 +20,114 @@ from rag_eval_pipeline.metrics.reading.markers import (
     source_names,
 )
 from rag_eval_pipeline.metrics.refusals import is_refusal
-from rag_eval_pipeline.records import Reply
+from rag_eval_pipeline.records import Citation, Document, Reply, Source
+
+# Checks one citation against the text that it cites.
+
+
+Fault = Literal[
+    "unknown document",
+    "not retrieved",
+    "out of range",
+    "split character",
+    "wrong text",
+    "right text at the wrong offset",
+]
+Finding = Fault | Literal["valid", "unverifiable"]
+# Where several passages could be meant, the citation gets the best of their findings.
+_BEST_FIRST: tuple[Finding, ...] = (
+    "valid",
+    "right text at the wrong offset",
+    "wrong text",
+    "split character",
+    "out of range",
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    # Where the text begins, as spans count; None if that is not known.
+    offset: int | None
+
+
+@dataclass(frozen=True)
+class CitationChecker:
+    documents: Mapping[str, Document] | None
+    in_characters: bool = False
+    within_chunk: bool = False
+
+    def check(self, citation: Citation, sources: Sequence[Source] | None) -> Finding:
+        cited = [source for source in sources or () if names_source(citation, source)]
+        name = citation.document_id
+        if self.documents is not None and name is not None and name not in self.documents:
+            return "unknown document"
+        if sources is not None and not cited:
+            return "not retrieved"
+        if citation.quote is None and citation.start_byte is None and citation.end_byte is None:
+            known = bool(cited) or self.documents is not None
+            return "valid" if known and (name or citation.chunk_id) else "unverifiable"
+        findings = {self._against(citation, one) for one in self._evidence(citation, cited)}
+        return next((finding for finding in _BEST_FIRST if finding in findings), "unverifiable")
+
+    def _evidence(self, citation: Citation, cited: Sequence[Source]) -> Iterator[Evidence]:
+        if self.documents is not None and not self.within_chunk:
+            names = [citation.document_id] if citation.document_id else [one.id for one in cited]
+            yield from (
+                Evidence(self.documents[one].text, 0) for one in names if one in self.documents
+            )
+            return
+        for source in cited:
+            if source.text is not None:
+                # A chunk that does not say where it begins can confirm a quote, but not a span.
+                whole = self.within_chunk or (source.start_byte is None and source.chunk_id is None)
+                yield Evidence(source.text, 0 if whole else source.start_byte)
+
+    def _against(self, citation: Citation, evidence: Evidence) -> Finding:
+        quote, start, end = citation.quote, citation.start_byte, citation.end_byte
+        if evidence.offset is None or (start is None and end is None):
+            if quote is None:
+                return "unverifiable"
+            return "valid" if _holds(evidence.text, quote) else "wrong text"
+        units: str | bytes = evidence.text if self.in_characters else _utf8(evidence.text)
+        length = len(quote or "") if self.in_characters else len((quote or "").encode())
+        start = ((end or 0) - length if start is None else start) - evidence.offset
+        end = start + length if end is None else end - evidence.offset
+        if not 0 <= start < end <= len(units):
+            return "out of range"
+        piece = units[start:end]
+        try:
+            found = piece if isinstance(piece, str) else piece.decode()
+        except UnicodeDecodeError:
+            return "split character"
+        if quote is None or found == quote:
+            return "valid"
+        return (
+            "right text at the wrong offset" if quote and quote in evidence.text else "wrong text"
+        )
+
+
+def names_source(citation: Citation, source: Source) -> bool:
+    """Chunks are told apart only where both sides name one."""
+    same_document = citation.document_id in (None, source.id)
+    return same_document and (
+        None in (citation.chunk_id, source.chunk_id) or citation.chunk_id == source.chunk_id
+    )
+
+
+def _holds(text: str, quote: str) -> bool:
+    """Without a span, only the wrapping of lines may differ."""
+    return bool(quote.strip()) and (
+        quote in text or " ".join(quote.split()) in " ".join(text.split())
+    )
+
+
+@lru_cache(maxsize=16)
+def _utf8(text: str) -> bytes:
+    return text.encode()
+
+
+# Whether citations are real, and whether answers have any.
 
 
 class CitationOptions(MetricOptions):

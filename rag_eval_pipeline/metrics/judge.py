@@ -26,6 +26,11 @@ class Exhibit:
 class Judge(ABC):
     """A task is the name of a judged metric."""
 
+    @property
+    def unasked(self) -> "Judge":
+        """The judge of `answer_coverage` where the suite got it by default. It adds no calls."""
+        return self
+
     @abstractmethod
     def check(self, task: str) -> None:
         """Raise, without loading or calling a model, if it cannot do the task here."""

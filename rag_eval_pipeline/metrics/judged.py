@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from rag_eval_pipeline.errors import ModelError, StoreError
+from rag_eval_pipeline.errors import ModelError, RagEvalError, StoreError
 from rag_eval_pipeline.metrics.base import (
     Measurement,
     Metric,
@@ -17,6 +17,7 @@ from rag_eval_pipeline.metrics.base import (
 )
 from rag_eval_pipeline.metrics.judge import Exhibit, Judge
 from rag_eval_pipeline.metrics.judges.calibration import load_calibration
+from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.reading.answer import names_in, without_reasoning
 from rag_eval_pipeline.metrics.refusals import expects_refusal, why_unanswered
 from rag_eval_pipeline.metrics.reviewed import as_reviewed
@@ -51,11 +52,14 @@ class JudgedMetric(Metric[OptionsT]):
         """What the judge makes of each exhibit. Equal ones are judged once."""
         if context.judge is None:
             raise ModelError(f"{self.name} cannot be scored without a judge.")
-        judge = context.judge()
+        judge = self.own_judge(context.judge())
         judge.check(self.task)
         self._describe(judge, context)
         distinct = list(dict.fromkeys(exhibits))
-        return dict(zip(distinct, judge.assess(self.task, distinct), strict=True))
+        return dict(zip(distinct, _assessed(judge, self.task, distinct), strict=True))
+
+    def own_judge(self, suites_judge: Judge) -> Judge:
+        return suites_judge
 
     def identity(self, judge: Judge) -> dict[str, Any]:
         """All that shapes its scores."""
@@ -76,21 +80,27 @@ class JudgedMetric(Metric[OptionsT]):
                 context.warn(self.name, doubt)
 
 
-class AnswerCorrectness(JudgedMetric[MetricOptions]):
-    """1 if the answer agrees with any one reference, else 0."""
+def _assessed(judge: Judge, task: str, exhibits: Sequence[Exhibit]) -> list[Measurement]:
+    """A text that the judge cannot handle is the error of its own case, and of no other."""
+    try:
+        return judge.assess(task, exhibits)
+    except RagEvalError:
+        raise
+    except Exception as error:
+        if len(exhibits) <= 1:
+            why = f"the judge failed on this answer ({type(error).__name__}: {error})"
+            return [Measurement.error(why) for _ in exhibits]
+    middle = len(exhibits) // 2
+    return _assessed(judge, task, exhibits[:middle]) + _assessed(judge, task, exhibits[middle:])
 
-    task = "answer_correctness"
-    calibrated = True
+
+class AgainstReferences(JudgedMetric[MetricOptions]):
+    """A refusal scores 0, unless the references are refusals too."""
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
         if case.answerable is False:
             return _UNANSWERABLE
         return None if any(map(str.strip, case.answers)) else "the case has no reference answer"
-
-    def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
-        # The judge grades reviewed answers too, so that its errors can be counted.
-        judged = zip(trials, super().measure(trials, context), strict=True)
-        return [as_reviewed(trial.case, trial.reply, found) for trial, found in judged]
 
     def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
         if why := why_unanswered(trial.reply):
@@ -100,8 +110,29 @@ class AnswerCorrectness(JudgedMetric[MetricOptions]):
         return _with_answer(trial, references=tuple(filter(str.strip, trial.case.answers)))
 
 
+class AnswerCorrectness(AgainstReferences):
+    """1 if the answer agrees with any one reference, else 0."""
+
+    task = "answer_correctness"
+    calibrated = True
+
+    def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
+        # The judge grades reviewed answers too, so that its errors can be counted.
+        judged = zip(trials, super().measure(trials, context), strict=True)
+        return [as_reviewed(trial.case, trial.reply, found) for trial, found in judged]
+
+
+class AnswerCoverage(AgainstReferences):
+    """How much of a reference's points the answer states, less what it contradicts."""
+
+    task = COVERAGE
+
+    def own_judge(self, suites_judge: Judge) -> Judge:
+        return suites_judge if self.is_named else suites_judge.unasked
+
+
 class Faithfulness(JudgedMetric[MetricOptions]):
-    """The support that the retrieved text gives the answer's weakest claims."""
+    """The support that the prompt's sources and earlier turns give the answer's weakest claim."""
 
     task = "faithfulness"
     calibrated = True
@@ -110,8 +141,11 @@ class Faithfulness(JudgedMetric[MetricOptions]):
     def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
         if why := why_unanswered(trial.reply):
             return Measurement.not_applicable(why)
-        if passages := retrieved_texts(trial.reply.sources or (), context.documents):
-            return _with_answer(trial, passages=passages)
+        if passages := retrieved_texts(trial.reply.shown_sources, context.documents):
+            turns = (
+                f"{turn.question}\n\n{turn.answer or ''}".strip() for turn in trial.case.history
+            )
+            return _with_answer(trial, passages=(*passages, *turns))
         return Measurement.not_applicable(_NO_TEXT)
 
 

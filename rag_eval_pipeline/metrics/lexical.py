@@ -17,6 +17,11 @@ from rag_eval_pipeline.records import Case, Reply
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+_PLAIN_SIGNS = str.maketrans("−–‑⁄", "---/")
+_FIGURE = re.compile(
+    r"((?:(?<![^\s(=$€£])-[$€£]?|(?<![^\s($€£])(?=\.\d))\.?\d+(?:[-.,:/]\d+)*|(?<!\d)\d+(?:[-.,:/]\d+)+)"
+)
+_GROUPING = re.compile(r",(?=\d{3}(?!\d))|[$€£]")
 
 
 class LexicalOptions(MetricOptions):
@@ -35,8 +40,19 @@ def squad_tokens(text: str) -> list[str]:
 
 
 def folded_tokens(text: str) -> list[str]:
-    """As SQuAD's, without any script's punctuation. Where no spaces are written, characters."""
-    return squad_tokens(_folded(text))
+    """As SQuAD's, but figures keep their signs and points, and no script keeps its punctuation.
+
+    Where no spaces are written, characters.
+    """
+    tokens: list[str] = []
+    # The odd parts are figures, whose sign, point or dash is part of what they say.
+    for place, part in enumerate(_FIGURE.split(_composed(text))):
+        tokens += [_GROUPING.sub("", part)] if place % 2 else squad_tokens(_folded(part))
+    return tokens
+
+
+def _composed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS)
 
 
 def _folded(text: str) -> str:

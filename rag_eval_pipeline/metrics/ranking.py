@@ -163,7 +163,7 @@ class RankingMetric(Metric[MetricOptions]):
     first_decides: ClassVar[bool] = False
 
     def fields_needed(self, case: Case) -> tuple[str, ...]:
-        needed = (is_labelled_by_text(case), case.relevant_pages)
+        needed = (is_labelled_by_text(case), pages.is_labelled_by_page(case))
         return tuple(
             name for name, is_needed in zip(self.lenient_without, needed, strict=True) if is_needed
         )
@@ -201,7 +201,7 @@ class RankingMetric(Metric[MetricOptions]):
 
     def _note_short_lists(self, trials: Sequence[Trial], context: ScoringContext) -> None:
         longest = max(len(trial.reply.sources or ()) for trial in trials)
-        if not 0 < longest < (self.depth or 0):
+        if not self.is_named or not 0 < longest < (self.depth or 0):
             return
         # A list cannot be longer than a small corpus.
         if (documents := context.documents()) is None or len(documents) > longest:
@@ -228,10 +228,11 @@ class Ndcg(RankingMetric):
 
 
 class Recall(RankingMetric):
-    """Relevant results in the top k, over all that are relevant."""
+    """Relevant results in the top k, or in the whole list, over all that are relevant."""
 
     measure_name = "set_recall"
     ordered = False
+    cutoff = "optional"
     default_threshold = 0.8
 
     def ceiling(self, case: Case, min_grade: int) -> float | None:

@@ -13,15 +13,12 @@ from rag_eval_pipeline.metrics.reading import refusal_wording as wording
 from rag_eval_pipeline.metrics.reading.answer import prose_of, without_reasoning
 from rag_eval_pipeline.metrics.reading.courtesies import is_courtesy, without_courtesies
 from rag_eval_pipeline.metrics.reading.markers import CODE
+from rag_eval_pipeline.models.declining import declines, without_quotations
 from rag_eval_pipeline.models.sentences import sentence_spans
 from rag_eval_pipeline.records import Case, Reply
 
 Phrases = Sequence[str] | AddedPhrases | None
 
-_QUOTED = re.compile(
-    r"\"[^\"]{0,400}\"|“[^”]{0,400}”|„[^“”]{0,400}[“”]|«[^»]{0,400}»|「[^」]{0,400}」"
-    r"|(?<!\w)['‘].{0,400}?['’](?!\w)"
-)
 # No refusal takes longer to decline, and the patterns stay fast on a text without full stops.
 _LONGEST_CLAUSE = 500
 _RESULT = re.compile(
@@ -39,14 +36,6 @@ class _Clause:
     # Whether it follows a word such as "but" or "however".
     turns: bool
     declines: bool
-
-
-def declines(clause: str) -> bool:
-    """Whether one clause says that the answer is not known, or not in the sources."""
-    text = fold(clause).replace("’", "'").lstrip(" ,-*•")[:_LONGEST_CLAUSE]
-    return bool(wording.NEGATIVE.search(text)) and bool(
-        wording.DECLINES_IN_ENGLISH.search(text) or wording.DECLINES_IN_OTHER_LANGUAGES.search(text)
-    )
 
 
 def reads_as_refusal(answer: str, phrases: Phrases = None) -> bool:
@@ -97,8 +86,6 @@ def _is_blank(reply: Reply) -> bool:
 
 @lru_cache(maxsize=4096)
 def _declines_to_answer(answer: str) -> bool:
-    if not wording.NEGATIVE.search(answer.casefold().replace("’", "'")):
-        return False
     clauses = list(_clauses(answer))
     first = next((place for place, one in enumerate(clauses) if one.declines), None)
     if first is None:
@@ -161,9 +148,7 @@ def _has_phrase(answer: str, phrases: Sequence[str]) -> bool:
 def _sentences(answer: str) -> list[str]:
     """The answer's own sentences, folded, with a placeholder for each quotation."""
     prose = prose_of(answer)
-    text = CODE.sub("code", without_courtesies(prose) or prose)
-    if not _QUOTED.fullmatch(text.rstrip(".")):
-        text = _QUOTED.sub("quotation", text)
+    text = without_quotations(CODE.sub("code", without_courtesies(prose) or prose))
     return [fold(text[start:end]).replace("’", "'") for start, end in sentence_spans(text)]
 
 

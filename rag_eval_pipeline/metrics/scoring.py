@@ -29,7 +29,11 @@ def score_cases(
         if settled := _settled(metric, case, repeats, context.min_grade, k):
             found[case.id] = [settled]
         if not settled or (settled.status == "error" and metric.worst_reply_counts):
-            trials += [Trial(case, one.reply, one.latency_ms) for one in repeats if one.reply]
+            trials += [
+                Trial(case, one.reply, one.latency_ms, one.first_token_ms)
+                for one in repeats
+                if one.reply
+            ]
     for trial, measurement in zip(trials, _measure(metric, trials, context), strict=True):
         found.setdefault(trial.case.id, []).append(measurement)
     if metric.worst_reply_counts:

@@ -17,6 +17,7 @@ from rag_eval_pipeline.metrics.similarity_cache import ScoreCache
 from rag_eval_pipeline.models.bertscore import BertScorer, tuned_layers
 from rag_eval_pipeline.models.encoders import DEFAULT_ENCODER, ENCODER_OWNER, SentenceEncoder
 from rag_eval_pipeline.models.hub import HubUnreachable, PinnedModel, pin
+from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.models.tokens import Loss, PairScore
 from rag_eval_pipeline.progress import Advance, Progress
 
@@ -34,14 +35,14 @@ class Scorer(Protocol):
 
 class SentenceCosineOptions(MetricOptions):
     model: str = Field(default=DEFAULT_ENCODER, min_length=1)
-    """A Hugging Face name, or a folder."""
+    """A Hugging Face name, or a folder. Cases that are not English get a multilingual default."""
     revision: str | None = None
     """Pins the model to a commit, tag or branch."""
 
 
 class BertF1Options(SentenceCosineOptions):
     model: str = Field(default="bert-base-uncased", min_length=1)
-    """A Hugging Face name, or a folder."""
+    """A Hugging Face name, or a folder. Cases that are not English get a multilingual default."""
     layers: int | None = Field(default=None, ge=0)
     """How many of its layers are run; by default, as many as the bert-score package runs."""
 
@@ -71,6 +72,11 @@ class _ModelSimilarity(ReferenceSimilarity[ModelOptionsT]):
     def compare(
         self, pairs: Sequence[Pair], context: ScoringContext
     ) -> Mapping[Pair, tuple[float, Sequence[str]]]:
+        if self._wants_multilingual(context):
+            options = self.options.model_copy(update={"model": self.multilingual_model})
+            multilingual = type(self)(self.name, options)
+            multilingual.folder = self.folder
+            return multilingual.compare(pairs, context)
         settings = self.settings()
         if not pairs:
             unused = {"model": self.options.model, "revision": self.options.revision}
@@ -92,6 +98,11 @@ class _ModelSimilarity(ReferenceSimilarity[ModelOptionsT]):
             cache.save()
         self._warn_of_losses(scores, context)
         return {pair: (score.value, _remarks(score)) for pair, score in scores.items()}
+
+    def _wants_multilingual(self, context: ScoringContext) -> bool:
+        """A revision or a number of layers was chosen for the English model, and so keeps it."""
+        is_chosen = self.options.model_fields_set - {"threshold"}
+        return not is_chosen and context.language() != ENGLISH
 
     def _pinned(self) -> PinnedModel:
         return pin(self.options.model, self.options.revision, owner=self.owner, base=self.folder)

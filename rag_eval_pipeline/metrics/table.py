@@ -14,7 +14,7 @@ from rag_eval_pipeline.metrics.ranking import grades_of
 from rag_eval_pipeline.metrics.rubrics import Rubric
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.plugins import PluginTable
-from rag_eval_pipeline.records import Case
+from rag_eval_pipeline.records import Case, has_written_checks
 
 METRICS = PluginTable(
     "metric",
@@ -40,11 +40,14 @@ METRICS = PluginTable(
         "false_refusal": "rag_eval_pipeline.metrics.abstention:FalseRefusal",
         "false_answer": "rag_eval_pipeline.metrics.abstention:FalseAnswer",
         "answer_correctness": "rag_eval_pipeline.metrics.judged:AnswerCorrectness",
+        "answer_outcome": "rag_eval_pipeline.metrics.outcome:AnswerOutcome",
+        "answer_coverage": "rag_eval_pipeline.metrics.judged:AnswerCoverage",
         "faithfulness": "rag_eval_pipeline.metrics.judged:Faithfulness",
         "citation_support": "rag_eval_pipeline.metrics.citation_support:CitationSupport",
         "answer_relevance": "rag_eval_pipeline.metrics.judged:AnswerRelevance",
         "context_relevance": "rag_eval_pipeline.metrics.judged:ContextRelevance",
         "latency_ms": "rag_eval_pipeline.metrics.latency:Latency",
+        "first_token_ms": "rag_eval_pipeline.metrics.latency:FirstToken",
         "input_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",
         "output_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",
         "cost": "rag_eval_pipeline.metrics.budgets:Cost",
@@ -59,6 +62,10 @@ _DEFAULTS: Sequence[tuple[Callable[[Case], object], Sequence[str]]] = (
     (
         lambda case: case.answers and case.answer_origin != "extracted",
         ("exact_match", "token_f1", "bert_f1", "sentence_bert_cosine"),
+    ),
+    (
+        lambda case: case.answers and case.answer_origin != "extracted",
+        ("answer_correctness", "answer_coverage", "answer_outcome"),
     ),
     (lambda case: case.required_evidence, ("retrieval_coverage", "citation_validity")),
     (lambda case: case.answerable is not None, ("abstention", "false_refusal", "false_answer")),
@@ -124,12 +131,13 @@ def _check_threshold(metric: Metric[Any], where: str) -> None:
         )
 
 
-def default_metrics(cases: Sequence[Case]) -> list[Metric[Any]]:
-    """Those that the labels call for. Bare questions get the one that needs no label."""
+def default_metrics(cases: Sequence[Case], k: int | None = None) -> list[Metric[Any]]:
+    """Those that the labels call for, no deeper than `k`. Bare questions get the assessor's."""
     wanted = [names for labelled, names in _DEFAULTS if any(map(labelled, cases))]
-    if cases and not wanted and not any(case.checks for case in cases):
+    if cases and not wanted and not has_written_checks(cases):
         wanted = [_WITHOUT_LABELS]
-    metrics = [make_metric(name) for names in wanted for name in names]
+    cut = f"@{min(k or 10, 10)}"
+    metrics = [make_metric(name.replace("@10", cut)) for names in wanted for name in names]
     for metric in metrics:
         metric.is_named = False
     return metrics

@@ -7,10 +7,12 @@ from typing import Any
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.models.classifying import classify
 from rag_eval_pipeline.models.hub import PinnedModel
+from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.models.loading import best_device, load_once, running
 from rag_eval_pipeline.progress import SILENT, Advance, Progress
 
 DEFAULT_ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-small"
+_MULTILINGUAL_MODEL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
 
 _LABELS = ("entailment", "contradiction")
 # Such models are trained on a sentence or two, and lose a fact in a longer premise.
@@ -25,6 +27,10 @@ class Inference:
 
     entailment: float
     contradiction: float
+
+
+def entailment_model_for(language: str) -> str:
+    return DEFAULT_ENTAILMENT_MODEL if language == ENGLISH else _MULTILINGUAL_MODEL
 
 
 class EntailmentModel:

@@ -15,6 +15,12 @@ _INITIALS = re.compile(r"(?:[^\W\d_]\.)*[^\W\d_]")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|[\r\n]|\Z)")
 _ITEM = re.compile(r"\s*+(?:[-*+•]|\d{1,2}[.)])\s")
 _WHOLE_LINE = re.compile(r"\s*+(?:#{1,6}\s|\||```|[-=*_]{3,}+\s*+$)")
+# German and its neighbours write an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
+_ORDINAL = re.compile(
+    r"(?<=\b(?:am|im) )[0-9]{1,3}\.|(?<=\b(?:de[mnrs]|vom|zu[mr]) )[0-9]{1,3}\."
+    r"|\b[0-9]{1,2}\.(?= (?:(?:Jan|Febr)uar|März|Mai|Ju[nl]i|Oktober|Dezember|Jahrh\w+)\b"
+    r"| (?:April|August|September|November) [0-9]{4})"
+)
 _TITLES = frozenset(["mr", "mrs", "ms", "dr", "prof", "st", "mt", "vs", "cf", "bzw", "vgl"])
 _BEFORE_NUMBERS = frozenset(["no", "nr", "fig", "vol", "pp", "art", "sec", "ca", "approx"])
 
@@ -61,6 +67,8 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
         return not letter.islower()
     before = _WORD_BEFORE.search(text[max(0, stop.start() - 12) : stop.start()])
     word = before[0].casefold() if before else ""
+    if word.isdigit() and _ORDINAL.match(text, stop.start() - len(word)):
+        return False
     abbreviated = word in _TITLES or (word in _BEFORE_NUMBERS and letter.isdigit())
     # Wholly lower-case text has sentences too, so only a short word may be an abbreviation.
     return not (abbreviated or _INITIALS.fullmatch(word) or (letter.islower() and len(word) <= 3))

@@ -1,13 +1,12 @@
 """The words by which a text is searched."""
 
-import importlib
 import logging
 import re
-import sys
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
 from types import ModuleType
+from typing import cast
 
 import Stemmer
 
@@ -56,17 +55,11 @@ def is_unspaced(text: str) -> bool:
 
 @cache
 def load_bm25s() -> ModuleType:
-    """Import bm25s without the accelerators that it would load, slowly, wherever they exist."""
-    hidden = [name for name in ("jax", "numba", "scipy") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        module = importlib.import_module("bm25s")
-    finally:
-        for name in hidden:
-            del sys.modules[name]
+    import bm25s
+
     # It sets its own logger to DEBUG.
     logging.getLogger("bm25s").setLevel(logging.WARNING)
-    return module
+    return cast(ModuleType, bm25s)
 
 
 def _character_grams(run: str) -> list[str]:

@@ -9,8 +9,7 @@ from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.reports.model import CaseRow, CauseCount, SuiteSummary, TagFigure, TagSummary
 from rag_eval_pipeline.reports.wording import Rows, figure, signed
 from rag_eval_pipeline.verdict.diagnosis import Cause
-from rag_eval_pipeline.verdict.groups import units
-from rag_eval_pipeline.verdict.statistics import mean_interval
+from rag_eval_pipeline.verdict.statistics import mean_interval, units
 
 # A tag for each case is no breakdown; report.json still has every case's tags.
 _MOST_TAGS = 200

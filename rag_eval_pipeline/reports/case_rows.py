@@ -1,12 +1,14 @@
 """One row for each case: what was expected, what came back, and how it scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rag_eval_pipeline.metrics.base import Metric
+from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.ranking import grades_of, rank
-from rag_eval_pipeline.records import Case, Outcome, Reply, Score
-from rag_eval_pipeline.reports.model import CaseRow, CaseScore, EarlierRow
+from rag_eval_pipeline.records import Case, Citation, Document, Outcome, Reply, Score
+from rag_eval_pipeline.reports.model import CaseRow, CaseScore, EarlierRow, Excerpt
+from rag_eval_pipeline.reports.points import credits_in
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.diagnosis import Cause, deciding_metrics, passed_by_layer
 
@@ -49,6 +51,7 @@ def case_row(
         passed=passed_by_layer(passes),
         history=case.history,
         group=case.group,
+        steps=reply.steps,
     )
 
 
@@ -58,6 +61,7 @@ def earlier_row(
     reply = baseline.replies[case.id] or Reply()
     returned, first_hit = _returned(case, reply, yardstick.metrics, yardstick.min_grade)
     scores = (column.get(case.id) for column in baseline.scores.values())
+    coverage = baseline.scores.get(COVERAGE, {}).get(case.id)
     return EarlierRow(
         id=case.id,
         returned=returned,
@@ -66,6 +70,8 @@ def earlier_row(
         abstained=reply.abstained,
         scores={one.metric: one.value for one in scores if one and one.value is not None},
         cause=cause,
+        steps=reply.steps,
+        points=credits_in(coverage.detail) if coverage else {},
     )
 
 
@@ -83,3 +89,42 @@ def _returned(
 def _cell(metric: Metric[Any], score: Score, case: Case, min_grade: int) -> CaseScore:
     passed = None if score.value is None else metric.passes_case(score.value, case, min_grade)
     return CaseScore(score.status, score.value, passed, score.note, score.detail)
+
+
+# Citations with the words around them, so that a reader need not open the corpus.
+
+
+_AROUND = 160
+_LONGEST_QUOTE = 1000
+_MOST = 10
+
+
+def excerpts_of(reply: Reply, documents: Mapping[str, Document] | None) -> list[Excerpt]:
+    """One for each of the first citations, in order."""
+    return [_excerpt(one, _cited_texts(one, reply, documents)) for one in reply.citations[:_MOST]]
+
+
+def _cited_texts(
+    citation: Citation, reply: Reply, documents: Mapping[str, Document] | None
+) -> Iterator[tuple[str, int]]:
+    """Texts that may hold the quote, each with the byte at which it begins."""
+    for source in reply.sources or ():
+        if source.text and citation.document_id in (None, source.id):
+            yield source.text, source.start_byte or 0
+    if document := (documents or {}).get(citation.document_id or ""):
+        yield document.text, 0
+
+
+def _excerpt(citation: Citation, texts: Iterator[tuple[str, int]]) -> Excerpt:
+    quote = citation.quote or ""
+    for text, offset in texts if quote else ():
+        # A quote may occur twice; the span says which is meant.
+        ahead = max((citation.start_byte or 0) - offset, 0)
+        start = text.find(quote, len(text.encode()[:ahead].decode(errors="ignore")))
+        if (start := text.find(quote) if start < 0 else start) >= 0:
+            before, after = (
+                text[max(start - _AROUND, 0) : start],
+                text[start + len(quote) :][:_AROUND],
+            )
+            return Excerpt(citation.document_id, quote[:_LONGEST_QUOTE], True, before, after)
+    return Excerpt(citation.document_id, quote[:_LONGEST_QUOTE], False)

@@ -1,16 +1,16 @@
 """A comparison in words and rows, the same in the terminal and in every file."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.metrics.base import SPENT
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport, SuiteSummary
-from rag_eval_pipeline.reports.reply_changes import reply_change_sentence
 from rag_eval_pipeline.reports.wording import Rows, figure, interval, one_line, short_commit, signed
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.pairs import SMALLEST_MOVE
+from rag_eval_pipeline.verdict.reply_changes import DEPTH, ReplyChange, ReplyChanges
 
 _LISTED = 10
 _FILES = 6
@@ -53,7 +53,8 @@ def notices_of(summary: SuiteSummary) -> Iterator[str]:
     if summary.comparison and (removed := summary.comparison.removed):
         yield f"Cases removed from the golden set ({len(removed):,}): {some_of(removed, _LISTED)}."
     for drop in summary.inherited:
-        yield f"Inherited from main, and not counted against this commit: {drop}"
+        branch = summary.branch or "main"
+        yield f"Inherited from {branch}, and not counted against this commit: {drop}"
 
 
 def pattern_lines(summary: SuiteSummary) -> list[str]:
@@ -72,8 +73,9 @@ def changed_files_line(summary: SuiteSummary) -> str | None:
     return f"Changed since the baseline: {', '.join(shown)}{f' and {rest:,} more' * bool(rest)}."
 
 
-def other_warnings(summary: SuiteSummary) -> list[str]:
-    return [warning for warning in summary.warnings if warning not in summary.notices]
+def warnings_of(summary: SuiteSummary) -> list[str]:
+    """Those that say what the verdict does not cover come first."""
+    return list(dict.fromkeys([*notices_of(summary), *summary.warnings]))
 
 
 def change_notes(comparison: Comparison) -> Iterator[str]:
@@ -98,17 +100,12 @@ def change_notes(comparison: Comparison) -> Iterator[str]:
 def moves(report: SuiteReport) -> list[Move]:
     """Each case's most telling move, worst first.
 
-    A drop comes before a gain, a confirmed one before another, the metric of a gate that did not
-    pass before another, and a metric that decides the case before an advisory one.
+    In a layer that default gates hold, the cases that moved are those that its gates list. A drop
+    comes before a gain, a confirmed one before another, the metric of a gate that did not pass
+    before another, and a metric that decides the case before an advisory one.
     """
     summary = report.summary
     troubled = {gate.metric for gate in summary.gates if gate.verdict != "pass"}
-    directions = {
-        name: 1 if metric.higher_is_better else -1
-        for name, metric in summary.metrics.items()
-        if metric.family not in SPENT
-    }
-
     confirmed = {(gate.metric, id_) for gate in summary.gates for id_ in gate.confirmed}
 
     def weight(move: Move) -> tuple[bool, ...]:
@@ -119,8 +116,8 @@ def moves(report: SuiteReport) -> list[Move]:
     def telling(move: Move) -> tuple[object, ...]:
         return *weight(move), move.row.scores[move.metric].passed is False, abs(move.drop)
 
-    tallies = _tallies(summary)
-    own = (list(_moves_of(row, directions, tallies)) for row in report.cases)
+    reader = _MoveReader(summary)
+    own = (list(reader.moves_of(row)) for row in report.cases)
     found = [max(listed, key=telling) for listed in own if listed]
     return sorted(found, key=lambda move: (*weight(move), move.drop), reverse=True)
 
@@ -144,15 +141,91 @@ def _tallies(summary: SuiteSummary) -> dict[tuple[str | None, str], str]:
         for kind in ("unstable", "better", "confirmed")
         for gate in summary.gates
         for id_ in getattr(gate, kind)
+        if id_ in gate.tallies
     }
 
 
-def _moves_of(
-    row: CaseRow, directions: Mapping[str, int], tallies: Mapping[tuple[str | None, str], str]
-) -> Iterator[Move]:
-    for name, before in row.before.scores.items() if row.before else ():
-        if name in directions and name in row.scores:
-            after = row.scores[name].value
-            drop = 1.0 if after is None else directions[name] * (before - after)
-            if abs(drop) > SMALLEST_MOVE:
-                yield Move(row, name, before, after, drop, tallies.get((name, row.id), ""))
+class _MoveReader:
+    def __init__(self, summary: SuiteSummary) -> None:
+        metrics, comparison = summary.metrics, summary.comparison
+        gates = [gate for gate in summary.gates if gate.against and gate.metric in metrics]
+        guarded = {
+            metrics[gate.metric or ""].layer for gate in gates if gate.default and gate.blocking
+        }
+        gated = {gate.metric for gate in summary.gates if gate.blocking}
+        self.directions = {
+            name: 1 if metric.higher_is_better else -1
+            for name, metric in metrics.items()
+            if metric.family not in SPENT and (name in gated or metric.layer not in guarded)
+        }
+        self.answering = {name for name, metric in metrics.items() if metric.layer == "answer"}
+        self.turned_wrong = set(comparison.turned_wrong if comparison else ())
+        self.tallies = _tallies(summary)
+        # Where a gate has asked again, the first replies alone no longer say how a case moved.
+        asked = [gate for gate in gates if comparison and gate.against == comparison.against]
+        self.means = {(g.metric, id_): both for g in asked for id_, both in g.means.items()}
+        self.unstable = {(gate.metric, id_) for gate in gates for id_ in gate.unstable}
+        self.sorted_whole = {
+            gate.metric
+            for gate in asked
+            if gate.tallies and gate.cases >= metrics[gate.metric or ""].scored
+        }
+
+    def moves_of(self, row: CaseRow) -> Iterator[Move]:
+        for name, first in row.before.scores.items() if row.before else ():
+            key = name, row.id
+            is_noise = key in self.unstable or name in self.sorted_whole
+            if (
+                name not in self.directions
+                or name not in row.scores
+                or (is_noise and key not in self.means)
+            ):
+                continue
+            value = row.scores[name].value
+            before, after = (first, None) if value is None else self.means.get(key, (first, value))
+            drop = 1.0 if after is None else self.directions[name] * (before - after)
+            is_no_gain = drop < 0 and name in self.answering and row.id in self.turned_wrong
+            if abs(drop) > SMALLEST_MOVE and not is_no_gain:
+                yield Move(row, name, before, after, drop, self.tallies.get(key, ""))
+
+
+# The changes in the replies, in words and rows.
+
+
+def reply_change_sentence(changes: ReplyChanges) -> str:
+    """Such as "Replies changed for 12 of 40 cases: a new top result for 11, …"."""
+    groups = {
+        "a new refusal": changes.new_refusals,
+        "a new top result": changes.new_top,
+        "another answer": changes.changed_answers,
+        "an answer in place of a refusal": changes.ended_refusals,
+    }
+    listed = ", ".join(f"{what} for {len(ids):,}" for what, ids in groups.items() if ids)
+    text = (
+        f"Replies changed for {changes.changed:,} of {changes.cases:,} cases: "
+        f"{listed or 'only below the top result'}."
+    )
+    if changes.overlap is not None and changes.overlap < 1:
+        # Rounding must not claim that nothing differs.
+        text += f" The top {DEPTH} documents overlap by {min(changes.overlap, 0.99):.0%}."
+    return text
+
+
+def reply_change_table(changes: ReplyChanges, count: int) -> Rows:
+    """The `count` largest changes."""
+    return ["Case", "Question", "What changed"], [
+        [one_line(change.id, 60), one_line(change.question, 80), "; ".join(_phrases(change))]
+        for change in changes.largest[:count]
+    ]
+
+
+def _phrases(change: ReplyChange) -> Iterator[str]:
+    if change.refuses is not None:
+        yield "now refuses" if change.refuses else "now answers"
+    if change.top:
+        old, new = (one_line(id_, 40) if id_ else "nothing" for id_ in change.top)
+        yield f"top result {old} → {new}"
+    if change.overlap is not None:
+        yield "reordered" if change.overlap == 1 else f"results overlap by {change.overlap:.0%}"
+    if change.answer_overlap is not None:
+        yield "another answer"

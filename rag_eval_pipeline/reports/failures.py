@@ -3,18 +3,20 @@
 from rag_eval_pipeline.errors import some_of
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport
 from rag_eval_pipeline.reports.wording import figure, one_line
+from rag_eval_pipeline.verdict.rules.golden_set import EVERY_CASE
 
 
 def describe_failures(report: SuiteReport) -> list[str]:
     summary = report.summary
     stopping = [gate for gate in summary.gates if gate.stops_the_run]
-    lines = [*summary.errors, *(f"Gate '{gate.name}': {gate.message}" for gate in stopping)]
+    # The lines of the cases say all that this gate does.
+    told = (gate for gate in stopping if gate.name != EVERY_CASE)
+    lines = [*summary.errors, *(f"Gate '{gate.name}': {gate.message}" for gate in told)]
     named = {id_ for gate in stopping for id_ in gate.failing_cases}
     gated = {gate.metric for gate in stopping}
     for row in report.cases:
         misses = {name for name, score in row.scores.items() if score.passed is False}
-        relevant = row.id in named or (misses & gated if stopping else row.cause)
-        if relevant or row.result == "error":
+        if row.id in named or misses & gated or row.result == "error":
             lines.append(_case_line(row, misses))
     return lines
 

@@ -1,14 +1,131 @@
-"""The table of report files."""
+"""The report's files: their table, and those that programs read."""
 
 from collections.abc import Callable
+from statistics import fmean, median
+from xml.etree import ElementTree
+
+import msgspec
 
 from rag_eval_pipeline.reports.html.report import report_html
-from rag_eval_pipeline.reports.json_files import answers_json, report_json, retrieval_json
-from rag_eval_pipeline.reports.junit import junit_xml
 from rag_eval_pipeline.reports.markdown import report_markdown, summary_markdown
 from rag_eval_pipeline.reports.model import SuiteReport
+from rag_eval_pipeline.reports.wording import gate_verdict, one_line
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import timestamp
+
+# JUnit XML: one test for each gate, red exactly where the run is.
+
+
+_CASES_LISTED = 100
+
+
+def junit_xml(report: SuiteReport) -> bytes:
+    summary, root = report.summary, ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root, "testsuite", name=report.suite, timestamp=f"{report.timestamp:%Y-%m-%dT%H:%M:%S}"
+    )
+
+    def add(name: str, outcome: str | None, message: str, detail: str = "") -> None:
+        classname = f"rag-eval.{report.suite}"
+        test = ElementTree.SubElement(suite, "testcase", classname=classname, name=one_line(name))
+        if outcome:
+            # GitLab shows only the text, and other services only the message.
+            text = "\n\n".join(filter(None, (one_line(message), detail)))
+            ElementTree.SubElement(test, outcome, message=one_line(message)).text = text
+        else:
+            ElementTree.SubElement(test, "system-out").text = one_line(message)
+
+    add("evaluated", "error" if summary.errors else None, " ".join(summary.errors))
+    for gate in summary.gates:
+        outcome = None if gate.verdict == "pass" else "skipped"
+        if gate.stops_the_run:
+            outcome = "error" if gate.verdict == "error" else "failure"
+        listed = [*dict.fromkeys([*gate.failing_cases, *gate.reasons])][:_CASES_LISTED]
+        lines = (f"{id_}: {gate.reasons[id_]}" if id_ in gate.reasons else id_ for id_ in listed)
+        cases = "\n".join(map(one_line, lines))
+        add(
+            gate.name,
+            outcome,
+            f"{gate_verdict(gate)}: {gate.message}",
+            cases and f"Cases:\n{cases}",
+        )
+    counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for element in (root, suite):
+        for attribute, tag in counted.items():
+            element.set(attribute, str(len(suite.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"
+
+
+# The JSON files of a report.
+
+
+_SIMILARITY_RANGES = {"bert_f1": (0.0, 1.0), "sentence_bert_cosine": (-1.0, 1.0)}
+# Indenting a very large report costs more than it helps.
+_MOST_CASES_INDENTED = 2000
+
+
+def report_json(report: SuiteReport) -> bytes:
+    return _encode(report, report)
+
+
+def retrieval_json(report: SuiteReport) -> bytes | None:
+    metrics = {
+        name: one for name, one in report.summary.metrics.items() if one.layer == "retrieval"
+    }
+    if not metrics:
+        return None
+    queries = [
+        {
+            "id": row.id,
+            "query": row.question,
+            "expected": row.expected,
+            "returned": row.returned,
+            "rank": row.rank,
+            "passed": row.passed.get("retrieval"),
+            "scores": {name: row.scores[name].value for name in metrics},
+            "error": row.error,
+        }
+        for row in report.cases
+    ]
+    header = {"commit_sha": report.commit_sha, "timestamp": report.timestamp}
+    return _encode(
+        {**header, "suite": report.suite, "metrics": metrics, "queries": queries}, report
+    )
+
+
+def answers_json(report: SuiteReport) -> bytes | None:
+    """Other programs parse this file: it has exactly these keys, and never a null."""
+    questions, columns = [], {name: list[float]() for name in _SIMILARITY_RANGES}
+    for row in report.cases:
+        values = {
+            name: min(max(cell.value, low), high)
+            for name, (low, high) in _SIMILARITY_RANGES.items()
+            if (cell := row.scores.get(name)) and cell.value is not None
+        }
+        if len(values) == len(_SIMILARITY_RANGES):
+            best = row.references[row.scores["bert_f1"].detail.get("reference", 0)]
+            texts = {"ground_truth_answer": best, "generated_answer": row.answer or ""}
+            questions.append({"question": row.question, **texts, **values})
+            for name, value in values.items():
+                columns[name].append(value)
+    if not questions:
+        return None
+    document: dict[str, object] = {"commit_sha": report.commit_sha, "timestamp": report.timestamp}
+    for name, column in columns.items():
+        document |= {f"{name}_mean": fmean(column), f"{name}_median": median(column)}
+    return _encode(document | {"questions": questions}, report)
+
+
+def _encode(document: object, report: SuiteReport) -> bytes:
+    compact = msgspec.json.encode(document)
+    small = len(report.cases) <= _MOST_CASES_INDENTED
+    return (msgspec.json.format(compact, indent=2) if small else compact) + b"\n"
+
+
+# The table of report files.
+
 
 # The file that people are pointed to, and the one that programs read back.
 MAIN_KIND, DATA_KIND = "report.html", "report.json"
@@ -36,10 +153,11 @@ def newest_page(store: Store, suite: str, commit: str) -> str | None:
 
 def publish(store: Store, report: SuiteReport) -> dict[str, str]:
     """Write each file in one step. Returns their keys, by kind."""
-    keys = {}
+    # A monitoring run's report must never be taken for its commit's.
+    keys, folder = {}, "monitoring" if report.summary.monitoring else "reports"
     for kind, render in RENDERERS.items():
         if (content := render(report)) is not None:
             stamp = timestamp(report.timestamp)
-            keys[kind] = f"reports/{report.commit_sha}/{stamp}-{report.suite}-{kind}"
+            keys[kind] = f"{folder}/{report.commit_sha}/{stamp}-{report.suite}-{kind}"
             store.put(keys[kind], content)
     return keys

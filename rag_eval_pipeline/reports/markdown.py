@@ -7,18 +7,20 @@ from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.graph.sentences import summary_lines
 from rag_eval_pipeline.metrics.base import Layer
 from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table, tag_table
+from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import (
     baseline_line,
     change_notes,
     change_table,
     move_table,
     moves,
-    notices_of,
-    other_warnings,
     pattern_lines,
+    reply_change_table,
+    warnings_of,
 )
+from rag_eval_pipeline.reports.headline import headline, next_step, verdict_words
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport
-from rag_eval_pipeline.reports.reply_changes import reply_change_table
+from rag_eval_pipeline.reports.points import point_table
 from rag_eval_pipeline.reports.wording import (
     figure,
     gate_verdict,
@@ -56,24 +58,22 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def summary_markdown(report: SuiteReport) -> str:
     """Short enough for a pull-request comment, however many cases there are."""
-    summary = report.summary
+    summary = for_people(report.summary)
     subject = f" ({escape(report.commit_subject, 100)})" if report.commit_subject else ""
-    remarks = {
-        "Error": summary.errors,
-        "Notice": list(notices_of(summary)),
-        "Warning": other_warnings(summary),
-    }
+    remarks = {"Error": summary.errors, "Warning": warnings_of(summary)}
+    lead = [*pattern_lines(summary), *filter(None, [next_step(summary, report.commit_sha)])]
     blocks = [
-        f"# {escape(report.suite)}: {summary.verdict}",
+        f"# {escape(report.suite)}{', monitored' * summary.monitoring}: {verdict_words(summary)}",
+        *[f"**{escape(headline(summary, report.commit_sha))}**"] * (not summary.errors),
+        *(escape(line, _REMARK_SHOWN) for line in lead),
         f"Commit `{short_commit(report.commit_sha)}`{subject}, "
         f"{counted(summary.case_count, 'case')}, {report.timestamp:%Y-%m-%d %H:%M} UTC.",
         *(
             f"> **{kind}:** {escape(text, _REMARK_SHOWN)}"
             for kind, texts in remarks.items()
-            for text in texts[:_REMARKS]
+            for text in texts[: 2 * _REMARKS]
         ),
     ]
-    blocks += [escape(line, _REMARK_SHOWN) for line in pattern_lines(summary)]
     if summary.gates:
         rows = (
             [one_line(gate.name, 100), gate_verdict(gate), one_line(gate.message, _REMARK_SHOWN)]
@@ -85,6 +85,7 @@ def summary_markdown(report: SuiteReport) -> str:
         blocks += ["## Metrics", table(*metric_table(summary))]
     if summary.causes:
         blocks.append(cause_sentence(summary))
+    blocks += [f"**Advice:** {escape(first.statement)}" for first in summary.advice[:1]]
     if summary.follow_ups:
         blocks.append(table(*follow_up_table(summary)))
     if summary.graph:
@@ -115,6 +116,8 @@ def _comparison_section(report: SuiteReport) -> list[str]:
             f"Cases that got worse ({len(worse):,}{first}):",
             table(*move_table(worse[:_WORST_CASES])),
         ]
+    if report.summary.points:
+        blocks += ["Points of the references:", table(*point_table(report, _WORST_CASES))]
     if comparison.replies and comparison.replies.changed:
         largest = reply_change_table(comparison.replies, _WORST_CASES)
         blocks += ["The replies that changed most:", table(*largest)]
@@ -133,6 +136,9 @@ def report_markdown(report: SuiteReport) -> bytes:
             for name, used in report.summary.models.items()
         )
         blocks.append(table(["Metric", "Model", "Revision"], rows))
+    if report.summary.advice:
+        rows = ([item.statement, _ids(item.cases)] for item in report.summary.advice)
+        blocks += ["## What to fix next", table(["Advice", "Cases"], rows)]
     if report.summary.tags:
         blocks += ["## By tag", table(*tag_table(report.summary))]
     blocks += _retrieval_section(report) + _answer_section(report)

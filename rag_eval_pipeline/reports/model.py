@@ -2,13 +2,22 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from rag_eval_pipeline.graph.summary import GraphSummary
 from rag_eval_pipeline.metrics.base import Layer
-from rag_eval_pipeline.records import AnswerOrigin, Binding, Citation, IndexOrigin, Status, Turn
+from rag_eval_pipeline.records import (
+    AnswerOrigin,
+    Binding,
+    Citation,
+    IndexOrigin,
+    Status,
+    Step,
+    Turn,
+)
+from rag_eval_pipeline.verdict.advice.items import Advice
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.diagnosis import Cause
 from rag_eval_pipeline.verdict.gates import GateResult, Verdict, exit_code
@@ -39,6 +48,19 @@ class EarlierRow(msgspec.Struct, kw_only=True):
     # Only the metrics that have a value.
     scores: dict[str, float]
     cause: Cause | None = None
+    steps: tuple[Step, ...] | None = None
+    # Each point of the reference to its credit, where coverage is scored.
+    points: dict[str, float] = {}
+
+
+class PointChange(msgspec.Struct):
+    """A point of a reference that the answer treats otherwise than the baseline's did."""
+
+    case: str
+    change: Literal["lost", "gained", "contradicted"]
+    point: str
+    # In the point's credit, which is 1 where it is stated whole.
+    move: float
 
 
 class WithoutHistory(msgspec.Struct, kw_only=True):
@@ -149,6 +171,8 @@ class CaseRow(msgspec.Struct, kw_only=True):
     group: str = ""
     # Only for a case that failed or changed.
     evidence: Evidence | None = None
+    steps: tuple[Step, ...] | None = None
+    points: list[PointChange] = []
 
     @property
     def result(self) -> str:
@@ -163,6 +187,8 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     """One suite at one commit, without its cases."""
 
     verdict: Verdict
+    # The watched branch that the commit is on, or is to join.
+    branch: str = ""
     baseline_sha: str | None = None
     baseline_subject: str = ""
     # The key of the baseline's report.html in the store.
@@ -178,11 +204,15 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     # Those of the warnings that say what the verdict does not cover. Summaries show them first.
     notices: list[str] = []
     notes: list[str] = []
+    # By id, the questions of the cases that the messages name.
+    questions: dict[str, str] = {}
     comparison: Comparison | None = None
-    # On main, this commit against the anchor; on a branch, its baseline against the anchor.
+    # On a watched branch, this commit against the anchor; off one, its baseline against that.
     anchor: Comparison | None = None
     # What the cases that got worse against the baseline have in common.
     patterns: list[Pattern] = []
+    # The worst changes in the points that answers state.
+    points: list[PointChange] = []
     # Drops that were on main before this branch.
     inherited: list[str] = []
     graph: GraphSummary | None = None
@@ -191,6 +221,8 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     # The calls that `confirm` made in this run.
     extra_calls: int = 0
     causes: dict[str, CauseCount] = {}
+    # Where the failing cases could be won, largest gain first.
+    advice: list[Advice] = []
     tags: dict[str, TagSummary] = {}
     follow_ups: dict[str, FollowUpFigure] = {}
     # For each encoder's metric, its mean over answers set against other cases' references.
@@ -202,6 +234,8 @@ class SuiteSummary(msgspec.Struct, kw_only=True):
     latency_ms: Latency | None = None
     ids_in_corpus: IdResolution | None = None
     limited: bool = False
+    # It is of `rag-eval run --monitor`: a point in time, with no part in the commit's standing.
+    monitoring: bool = False
     attempt: str | None = None
     rescored: bool = False
     binding: Binding | None = None

@@ -7,6 +7,8 @@ import msgspec
 
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.reports.wording import figure, interval, signed
+from rag_eval_pipeline.verdict.comparison import Comparison
+from rag_eval_pipeline.verdict.gates import GateResult, Verdict
 from rag_eval_pipeline.verdict.leaders import Field
 from rag_eval_pipeline.verdict.summary import Latency
 
@@ -16,6 +18,7 @@ class Contender(msgspec.Struct, kw_only=True):
 
     suite: str
     commit: str
+    subject: str = ""
     # Those of its target's settings that are not the same on every side.
     settings: dict[str, Any]
     latency_ms: Latency | None
@@ -36,10 +39,48 @@ class Ranking(msgspec.Struct, kw_only=True):
     # Best first.
     sides: dict[str, Contender]
     metrics: dict[str, Field]
+    # The worst among the sides. Only a broken check, or an error, is worse than a pass.
+    verdict: Verdict = "pass"
     warnings: list[str]
     errors: list[str]
     # Where the HTML page is.
     page: str | None = None
+
+
+class CaseChange(msgspec.Struct):
+    id: str
+    question: str
+    # Metric name to its value before and after, for those that moved this way.
+    metrics: dict[str, tuple[float, float]]
+
+
+class HeadToHead(msgspec.Struct, kw_only=True):
+    """The second of two sides, held to the first by its gates."""
+
+    verdict: Verdict
+    comparison: Comparison
+    gates: list[GateResult]
+    errors: list[str]
+    notices: list[str]
+    worse: list[CaseChange]
+    better: list[CaseChange]
+
+
+def gates_have_spoken(result: HeadToHead) -> bool:
+    """Then the ranking's own test, which is another one, must not seem to overrule them."""
+    return any(gate.verdict == "fail" or gate.p_value is not None for gate in result.gates)
+
+
+def verdict_sentence(first: str, second: str, result: HeadToHead) -> str:
+    blocking = [gate.verdict for gate in result.gates if gate.blocking]
+    share = f"{blocking.count(result.verdict):,} of {counted(len(blocking), 'blocking gate')}"
+    if result.verdict == "error":
+        return f"{second} could not be compared with {first}."
+    if not blocking:
+        return f"No gate can block {second}."
+    if result.verdict == "inconclusive":
+        return f"{share} cannot tell whether {second} is worse than {first}."
+    return f"{second} {'fails' if result.verdict == 'fail' else 'passes'} {share} against {first}."
 
 
 def headline(ranking: Ranking) -> str:
@@ -68,8 +109,10 @@ def findings(ranking: Ranking) -> Iterator[str]:
     field = ranking.metrics[ranking.metric]
     if ranking.errors:
         yield "Cases that could not be scored count as the worst. Mend the errors before choosing."
-    if behind := field.at("behind"):
-        yield f"Behind it, beyond chance: {_listed(behind)}."
+    for winner in field.sides:
+        if behind := [name for name, placing in field.sides.items() if placing.beaten_by == winner]:
+            ahead = "it" if winner == ranking.best else winner
+            yield f"Behind {ahead}, beyond chance: {_listed(behind)}."
     change = field.sides[ranking.tied[0]].change if ranking.tied else None
     if change and (change.worse or change.better):
         yield (
@@ -78,9 +121,9 @@ def findings(ranking: Ranking) -> Iterator[str]:
             f"and better on {change.better:,} of {counted(change.cases, 'case')}."
         )
     for name, other in ranking.metrics.items():
-        if ranking.best in other.at("behind"):
-            means = (figure(other.sides[side].mean) for side in (ranking.best, other.best))
-            yield f"On {name}, {ranking.best} is behind {other.best}: {' against '.join(means)}."
+        if ranking.best in other.sides and (rival := other.sides[ranking.best].beaten_by):
+            means = (figure(other.sides[side].mean) for side in (ranking.best, rival))
+            yield f"On {name}, {ranking.best} is behind {rival}: {' against '.join(means)}."
     times = {name: ranking.sides[name].latency_ms for name in (ranking.best, *ranking.tied)}
     medians = {name: latency.p50 for name, latency in times.items() if latency}
     if ranking.tied and len(medians) == len(times):
@@ -101,7 +144,7 @@ def gate_failures(ranking: Ranking) -> Iterator[str]:
 
 def method(ranking: Ranking) -> str:
     return (
-        f"Each side is tested against the best, case by case, corrected for {len(ranking.sides)} "
+        f"Each side is tested against the others, case by case, corrected for {len(ranking.sides)} "
         "sides but not for the number of metrics. Intervals are at 95%, each for its own figure."
     )
 

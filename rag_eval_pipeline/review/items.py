@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 import msgspec
+from msgspec.structs import replace
 
 from rag_eval_pipeline.inputs import label_file
 from rag_eval_pipeline.inputs.label_file import Kind, Subject
@@ -46,6 +47,8 @@ class Shown(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     rejected: str = ""
     # Passages to write a question's answer from.
     found: tuple[str, ...] = ()
+    # It was labelled in another review, so little more than the label is known.
+    gone: bool = False
 
 
 class Suggestion(msgspec.Struct, frozen=True):
@@ -62,9 +65,11 @@ class Item(msgspec.Struct, frozen=True):
     # The judge's verdict on an answer. The assessor is asked for a result's only on request.
     suggestion: Suggestion | None = None
 
-    @property
-    def answer(self) -> str:
-        return self.shown.texts[0] if self.shown.texts and self.subject.kind != "result" else ""
+
+def with_grade(case: Case, document: str, chunk: str | None, grade: int) -> Case:
+    if chunk:
+        return replace(case, relevant_chunks={**case.relevant_chunks, chunk: grade})
+    return replace(case, relevant={**case.relevant, document: grade})
 
 
 def without_repeats(passages: Iterable[str]) -> tuple[str, ...]:

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from rag_eval_pipeline.errors import RagEvalError, counted
 from rag_eval_pipeline.inputs.label_file import Label, Subject, text_digest, wording_of
 from rag_eval_pipeline.metrics.assessor import Assessor, Passage
@@ -13,7 +11,7 @@ from rag_eval_pipeline.metrics.base import ScoringContext, Trial
 from rag_eval_pipeline.metrics.ranking import RankingMetric, is_labelled_by_text
 from rag_eval_pipeline.metrics.searches import searches_of
 from rag_eval_pipeline.records import Case, Document, Reply, Source
-from rag_eval_pipeline.review.items import Item, Shown, Tier, without_repeats
+from rag_eval_pipeline.review.items import Item, Shown, Tier, with_grade, without_repeats
 from rag_eval_pipeline.review.stored_run import Standing
 from rag_eval_pipeline.stages.suite.reviewed import document_digest
 from rag_eval_pipeline.verdict.gates import Gate
@@ -47,9 +45,11 @@ class _Result:
 def result_items(
     standing: Standing, labels: Sequence[Label], assessor: Assessor | None, warnings: list[str]
 ) -> list[Item]:
-    """Those with a label in the file come too: it may be undone, or be on an older text."""
-    plan = standing.scorer.suite.plan
-    gates = [gate for gate in plan.gates if isinstance(gate.metric, RankingMetric)]
+    """Those with a label in the file come too: it may be changed, or be on an older text.
+
+    Those without a text come last. Without an `assessor`, the order is only by what a label moves.
+    """
+    gates = [gate for gate in standing.scorer.suite.gates if isinstance(gate.metric, RankingMetric)]
     results = list(_results(standing, labels, gates))
     for gate in gates:
         _add_effects(standing, gate, [result for result in results if not result.labels])
@@ -57,9 +57,9 @@ def result_items(
     corpus = standing.scorer.workspace.documents(standing.scorer.suite.corpus)
     documents = {document.id: document for document in corpus if document.id in wanted}
     found = [(result, _item(result, documents.get(result.unit[0]))) for result in results]
-    if blank := sum(not item.shown.texts and not result.labels for result, item in found):
+    if blank := [item for result, item in found if not item.shown.texts and not result.labels]:
         warnings.append(
-            f"{counted(blank, 'result')} cannot be shown, for lack of text. Have the target "
+            f"{counted(len(blank), 'result')} cannot be shown, for lack of text. Have the target "
             "return each source's text, or give the suite a 'corpus'."
         )
     found = [(result, item) for result, item in found if item.shown.texts]
@@ -70,7 +70,7 @@ def result_items(
             _add_chances(deciding, assessor)
         except RagEvalError as error:
             warnings.append(f"The queue is ordered without the assessor. {error}")
-    return [item for _, item in sorted(found, key=_priority)]
+    return [*(item for _, item in sorted(found, key=_priority)), *blank]
 
 
 def passages_of(item: Item) -> list[Passage]:
@@ -141,7 +141,7 @@ def _add_effects(standing: Standing, gate: Gate, results: Sequence[_Result]) -> 
         and all(side.replies.get(result.case.id) for side in sides)
         and result.ranks.get(0) != (result.ranks.get(1) if sides[1:] else None)
     ]
-    cases = [_as_relevant(result, context.min_grade) for result in moving]
+    cases = [with_grade(result.case, *result.unit, context.min_grade) for result in moving]
     moves = [0.0] * len(moving)
     for sign, side in zip((1, -1), sides, strict=False):
         trials = [Trial(case, side.replies[case.id] or Reply()) for case in cases]
@@ -154,13 +154,6 @@ def _add_effects(standing: Standing, gate: Gate, results: Sequence[_Result]) -> 
     weight = 1.0 if gate.blocking and verdicts.get(gate.name) != "pass" else _SETTLED_WEIGHT
     for result, move in zip(moving, moves, strict=True):
         result.effect += weight * abs(round(move, 6)) / len(covered)
-
-
-def _as_relevant(result: _Result, grade: int) -> Case:
-    case, (document, chunk) = result.case, result.unit
-    if chunk:
-        return replace(case, relevant_chunks={**case.relevant_chunks, chunk: grade})
-    return replace(case, relevant={**case.relevant, document: grade})
 
 
 def _add_chances(found: Sequence[tuple[_Result, Item]], assessor: Assessor) -> None:

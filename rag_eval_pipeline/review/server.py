@@ -1,31 +1,40 @@
-"""Serves the review page to a browser on this machine, and to nothing else."""
+"""Serves the review page to a browser on this machine that has its token, and to nothing else."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import ConfigError, RagEvalError
-from rag_eval_pipeline.inputs.label_file import Kind
-from rag_eval_pipeline.review.session import Action, Session
+from rag_eval_pipeline.inputs.label_file import Subject
+from rag_eval_pipeline.review.label_book import Change
+from rag_eval_pipeline.review.session import Session, View
 
 # A fixed port lets an open page find the server again after a restart.
 DEFAULT_PORT = 8642
 _PAGE = Path(__file__).parent / "page"
 _FILES = {
-    "/": (_PAGE / "review.html", "text/html"),
-    "/review.js": (_PAGE / "review.js", "text/javascript"),
-    "/outbox.js": (_PAGE / "outbox.js", "text/javascript"),
-    "/views.js": (_PAGE / "views.js", "text/javascript"),
-    "/review.css": (_PAGE / "review.css", "text/css"),
-    "/base.css": (_PAGE.parents[1] / "reports/html/styles/base.css", "text/css"),
+    **{f"/{path.name}": path for path in _PAGE.iterdir() if path.suffix in (".js", ".css")},
+    "/base.css": _PAGE.parents[1] / "reports/html/styles/base.css",
 }
+# What the page can ask for, each with the type of its body.
+_CALLS: dict[str, tuple[Callable[[Session, Any], object], Any]] = {
+    "/state": (Session.state, View),
+    "/card": (Session.card, Subject),
+    "/suggestion": (Session.suggestion, Subject),
+    "/change": (Session.apply, Change),
+}
+_JSON = "application/json"
+_NO_TOKEN = "Open the address that rag-eval review printed. It has a new token at each start."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -43,10 +52,14 @@ _LARGEST_BODY = 1 << 20
 
 
 class ReviewServer(ThreadingHTTPServer):
-    """Without a `port`: the default one, or any that is free if that is taken."""
+    """Without a `port`: the default one, or any that is free if that is taken.
+
+    Every user of the machine can reach the port, so only requests with the `token` are served.
+    """
 
     def __init__(self, session: Session, port: int | None = None) -> None:
         self.session = session
+        self.token = secrets.token_hex(24)
         for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
             try:
                 super().__init__(("127.0.0.1", candidate), _Handler)
@@ -57,7 +70,17 @@ class ReviewServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://127.0.0.1:{self.server_port}/?token={self.token}"
+
+    @contextmanager
+    def opener(self, folder: Path) -> Iterator[Path]:
+        """A private file that leads to `url`, since all users can read a browser's command line."""
+        with tempfile.TemporaryDirectory(prefix="review-", dir=folder) as private:
+            path = Path(private, "open.html")
+            path.write_text(
+                f'<!doctype html><meta http-equiv="refresh" content="0;url={self.url}">'
+            )
+            yield path
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -65,35 +88,43 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        session, address = self.server.session, urlsplit(self.path)
-        query = {name: values[0] for name, values in parse_qs(address.query).items()}
-        if self._is_foreign(opens_page=address.path == "/"):
-            self._refuse(HTTPStatus.FORBIDDEN, "Open this page at its own address.")
-        elif address.path in _FILES:
-            path, media_type = _FILES[address.path]
-            content = path.read_bytes().replace(b"{review}", session.key.encode())
-            self._send(HTTPStatus.OK, content, media_type)
-        elif address.path == "/state":
-            self._answer(lambda: session.state(msgspec.convert(query.get("kind"), Kind | None)))
-        elif address.path == "/suggestion":
-            self._answer(lambda: session.suggestion(query.get("id", "")))
+        path = urlsplit(self.path).path
+        # Scripts and styles are the same for everyone, and a module's imports carry no token.
+        if self._is_foreign(opens_page=path == "/") or not (path in _FILES or self._has_token()):
+            self._send(HTTPStatus.FORBIDDEN, _NO_TOKEN.encode(), "text/plain")
+        elif path == "/":
+            page = (_PAGE / "review.html").read_text(encoding="utf-8")
+            page = page.replace("{review}", self.server.session.key)
+            self._send(HTTPStatus.OK, page.encode(), "text/html")
+        elif path in _FILES:
+            media_type = "text/css" if path.endswith(".css") else "text/javascript"
+            self._send(HTTPStatus.OK, _FILES[path].read_bytes(), media_type)
         else:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
 
     def do_POST(self) -> None:
-        length = self.headers.get("Content-Length", "")
-        if self._is_foreign() or self.headers.get_content_type() != "application/json":
-            self._refuse(HTTPStatus.FORBIDDEN, "Only the review page can send labels.")
-        elif self.path != "/actions":
-            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
-        elif not length.isdecimal() or int(length) > _LARGEST_BODY:
+        length, path = self.headers.get("Content-Length", ""), urlsplit(self.path).path
+        if not length.isdecimal() or int(length) > _LARGEST_BODY:
             self._refuse(HTTPStatus.BAD_REQUEST, "it is too long")
+            return
+        # Closing a socket with a body unread would reset it, and the refusal would be lost.
+        body, is_json = self.rfile.read(int(length)), self.headers.get_content_type() == _JSON
+        if self._is_foreign() or not is_json or not self._has_token():
+            self._refuse(HTTPStatus.FORBIDDEN, _NO_TOKEN)
+        elif path not in _CALLS:
+            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
         else:
-            body = self.rfile.read(int(length))
-            self._answer(lambda: self.server.session.act(msgspec.json.decode(body, type=Action)))
+            call, argument = _CALLS[path]
+            self._answer(
+                lambda: call(self.server.session, msgspec.json.decode(body, type=argument))
+            )
 
     def log_message(self, format: str, *arguments: object) -> None:
         """The terminal is for the reviewer, not for a line about each request."""
+
+    def _has_token(self) -> bool:
+        given = parse_qs(urlsplit(self.path).query).get("token", [""])[0]
+        return secrets.compare_digest(given.encode(), self.server.token.encode())
 
     def _is_foreign(self, opens_page: bool = False) -> bool:
         """Another name for this address, or a request that another site made the browser send."""
@@ -107,10 +138,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, work: Callable[[], object]) -> None:
         """400 tells the page to give a request up. After any other failure it keeps its labels."""
-        session = self.server.session
-        if self.headers.get("X-Review", session.key) != session.key:
-            self._refuse(HTTPStatus.CONFLICT, "Another review now runs at this address.")
-            return
         try:
             self._send(HTTPStatus.OK, msgspec.json.encode(work()))
         except RagEvalError as error:
@@ -121,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         self._send(status, msgspec.json.encode({"error": redact(message)}))
 
-    def _send(self, status: HTTPStatus, body: bytes, media_type: str = "application/json") -> None:
+    def _send(self, status: HTTPStatus, body: bytes, media_type: str = _JSON) -> None:
         own = {"Content-Type": f"{media_type}; charset=utf-8", "Content-Length": str(len(body))}
         # The reviewer may have reloaded the page or closed it.
         with suppress(ConnectionError):

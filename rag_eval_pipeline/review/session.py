@@ -1,76 +1,41 @@
 """One sitting of one reviewer: what the page shows, and what its keys do."""
 
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import msgspec
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import InputError, RagEvalError
-from rag_eval_pipeline.inputs.label_file import (
-    ANSWERED,
-    Kind,
-    Label,
-    Reviewer,
-    remove_labels,
-    save_labels,
-    strongest,
-)
+from rag_eval_pipeline.inputs.label_file import Kind, Label, Reviewer, Subject, wording_of
 from rag_eval_pipeline.metrics.assessor import RELEVANT, Assessor
-from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC
 from rag_eval_pipeline.records import digest
-from rag_eval_pipeline.reports.wording import corrected_sentence
+from rag_eval_pipeline.review.cards import Card, Entry, card_of, history
+from rag_eval_pipeline.review.influence import Influence
 from rag_eval_pipeline.review.items import Choices, Item, Shown, Suggestion
-from rag_eval_pipeline.review.queue import build_queue
-from rag_eval_pipeline.review.results import passages_of
+from rag_eval_pipeline.review.label_book import Change, LabelBook, Mark
+from rag_eval_pipeline.review.outlook import Outlook, outlook_of
+from rag_eval_pipeline.review.queue import Queue, build_queue
+from rag_eval_pipeline.review.results import passages_of, result_items
 from rag_eval_pipeline.review.stored_run import Standing, StoredRun
-from rag_eval_pipeline.stages.suite.reviewed import label_path, todays_labels
-from rag_eval_pipeline.verdict.corrected_mean import corrected_mean
-from rag_eval_pipeline.verdict.gates import Verdict
+from rag_eval_pipeline.stages.suite.reviewed import label_path
 
-# Enough to go on labelling while the server is away, and to undo a run of slips.
-_AHEAD, _BEHIND = 40, 20
+# Enough to go on labelling while the server is away.
+_AHEAD = 40
 
 
-class Action(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a key did. Sending one twice changes nothing, so the page can always try again."""
+class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What one tab wants to see. A skip is only a part of this, so it cannot touch a label."""
 
-    do: Literal["label", "undo", "skip"]
-    id: str
-    grade: int | None = None
-    # For a question: the right answer, where the reviewer wrote it.
-    answer: str | None = None
-    hinted: bool = False
-
-
-class GateLine(msgspec.Struct):
-    name: str
-    verdict: Verdict
-    blocking: bool
-    message: str
-
-
-class Outlook(msgspec.Struct, kw_only=True):
-    """The verdict that a run would give now."""
-
-    verdict: Verdict
-    gates: list[GateLine] = []
-    errors: list[str] = []
-    corrected: str | None = None
-
-
-class Card(msgspec.Struct, kw_only=True):
-    id: str
-    kind: Kind
-    document: str | None
-    shown: Shown
-    # Why it is shown although it has a label.
-    again: str | None = None
-    # What this reviewer gave it.
-    grade: int | None = None
+    kind: Kind | None = None
+    # The ids of the items to show last, in that order.
+    skipped: tuple[str, ...] = ()
+    # How many lines of the history, and words that they must hold.
+    lines: Annotated[int, msgspec.Meta(ge=0)] = 20
+    search: str = ""
 
 
 class Count(msgspec.Struct):
@@ -87,13 +52,25 @@ class State(msgspec.Struct, kw_only=True):
     choices: Choices
     counts: dict[Kind, Count]
     waiting: list[Card]
-    # This reviewer's last labels, the newest at the end.
-    recent: list[Card]
+    # Its first lines, and how many more there are.
+    history: list[Entry]
+    older: int
+    began: Outlook
     outlook: Outlook
-    # The verdict when the review began, and whether `outlook` has seen every label.
-    began: Verdict
-    settled: bool
+    # Whether `outlook` has seen every label.
+    scored: bool
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """What follows from one version of the label file."""
+
+    version: tuple[int, ...]
+    queue: Queue
+    outlook: Outlook
+    # The ids of the items that can still change a gate.
+    deciding: set[str]
 
 
 class Session:
@@ -107,71 +84,92 @@ class Session:
         self.path = label_path(run.evaluation.config, run.pipeline.plan)
         # Names the browser's own copy of unsaved labels.
         self.key = digest([str(self.path.resolve()), reviewer])[:16]
-        self._scored = self._version()
-        standing = run.standing()
-        self._corpus = standing.scorer.suite.corpus
+        self.warnings: list[str] = []
+        version, standing = self._version(), run.standing()
+        self.book = LabelBook(run.evaluation, run.pipeline.plan, standing.scorer.suite.corpus)
         self._compared = run.describe(standing)
-        self.queue = build_queue(standing, self._assessor if ordered_by_model else None)
-        self._outlook = _outlook(standing)
-        self._began = self._outlook.verdict
-        self._skipped: dict[str, int] = {}
-        self._lock = threading.Lock()
+        self._questions = {
+            wording_of(case): case.question or case.id for case in standing.yardstick.cases
+        }
+        assessor = self._assessor if ordered_by_model else None
+        self._results = result_items(standing, self.book.labels(), assessor, self.warnings)
+        self._influence = Influence()
+        self._latest = self._score(version, standing)
+        self._began = self._latest.outlook
         self._scoring = ThreadPoolExecutor(1, "scoring")
 
     def close(self) -> None:
         self._scoring.shutdown(cancel_futures=True)
 
-    def labels(self) -> list[Label]:
-        return todays_labels(self.run.evaluation, self.run.pipeline.plan, self._corpus)
+    @property
+    def queue(self) -> Queue:
+        return self._latest.queue
 
-    def act(self, action: Action) -> None:
-        """Returns once the label is on the disk. Raises ValueError for one that can never be."""
-        item = self._item(action.id)
-        with self._lock:
-            if action.do == "skip":
-                self._skipped[action.id] = max(self._skipped.values(), default=0) + 1
-            elif action.do == "label":
-                save_labels(self.path, [self._label(item, action)])
-            elif self._skipped.pop(action.id, None) is None:
-                own = (one for one in self.labels() if self.reviewer.gave(one))
-                remove_labels(self.path, [one for one in own if one.id == action.id])
-            if action.do == "label":
-                self._skipped.pop(action.id, None)
+    def apply(self, change: Change) -> Mark | None:
+        """As `LabelBook.apply`. Raises ValueError for a label that can never be saved."""
+        grades = [choice.grade for choice in self.queue.choices[change.subject.kind]]
+        # A label that is put back may be from a time when the golden set had another scale.
+        if change.mark and change.mark.at is None and change.mark.grade not in grades:
+            raise ValueError(f"{change.mark.grade} is not one of its grades")
+        in_the_way = self.book.apply(change, self.reviewer)
+        return Mark.of(in_the_way) if in_the_way else None
 
-    def state(self, kind: Kind | None = None) -> State:
-        """`kind` narrows what is waiting. The verdict is brought up to date in the background."""
-        labels, settled = self.labels(), self._scored == self._version()
-        if not settled:
+    def waiting(self, labels: Sequence[Label]) -> list[Item]:
+        """The open items, those that can change a gate first."""
+        latest = self._latest
+        items = latest.queue.still_open(labels)
+        return sorted(items, key=lambda item: item.subject.id not in latest.deciding)
+
+    def state(self, view: View | None = None) -> State:
+        """The verdict is brought up to date in the background."""
+        view, latest, labels = view or View(), self._latest, self.book.labels()
+        scored = latest.version == self._version()
+        if not scored:
             self._scoring.submit(self._rescore)
-        still_open = self.queue.still_open(labels)
-        waiting = [item for item in still_open if kind in (None, item.subject.kind)]
-        waiting.sort(key=lambda item: self._skipped.get(item.subject.id, 0))
-        own = [one for one in labels if self.reviewer.gave(one) and one.id in self.queue.items]
-        own.sort(key=lambda label: label.at)
+        still_open = self.waiting(labels)
+        skipped = {id_: place for place, id_ in enumerate(view.skipped, 1)}
+        waiting = [item for item in still_open if view.kind in (None, item.subject.kind)]
+        waiting.sort(key=lambda item: skipped.get(item.subject.id, 0))
+        entries = list(history(labels, self._questions, view.search))
         return State(
             suite=self.run.pipeline.plan.name,
             compared=self._compared,
             reviewer=self.reviewer.name,
             file=self.path.name,
-            choices=self.queue.choices,
+            choices=latest.queue.choices,
             counts=_counts(labels, still_open),
-            waiting=[_card(item, again=_why_again(item, labels)) for item in waiting[:_AHEAD]],
-            recent=[_card(self.queue.items[one.id], grade=one.grade) for one in own[-_BEHIND:]],
-            outlook=self._outlook,
+            waiting=[
+                card_of(item.subject, item.shown, labels, self.reviewer)
+                for item in waiting[:_AHEAD]
+            ],
+            history=entries[: view.lines],
+            older=len(entries[view.lines :]),
             began=self._began,
-            settled=settled,
-            warnings=self.queue.warnings,
+            outlook=latest.outlook,
+            scored=scored,
+            warnings=self.warnings,
         )
+
+    def card(self, subject: Subject) -> Card:
+        """Any subject's, with its labels. A result that has been edited comes with today's text."""
+        labels, items = self.book.labels(), self.queue.items
+        edited = (item for item in items.values() if item.subject.place == subject.place)
+        if item := items.get(subject.id) or next(edited, None):
+            return card_of(item.subject, item.shown, labels, self.reviewer)
+        answers = [label.answer for label in labels if label.id == subject.id and label.answer]
+        question = self._questions.get(subject.asked, subject.case)
+        shown = Shown(question=question, texts=tuple(answers[:1]), gone=True)
+        return card_of(subject, shown, labels, self.reviewer)
 
     def outlook(self) -> Outlook:
         """The verdict with every label so far. It waits for the scoring."""
         self._scoring.submit(self._rescore).result()
-        return self._outlook
+        return self._latest.outlook
 
-    def suggestion(self, id_: str) -> Suggestion:
-        item = self._item(id_)
-        if item.subject.kind != "result":
-            return item.suggestion or Suggestion("No model has a view on this one")
+    def suggestion(self, subject: Subject) -> Suggestion:
+        item = self.queue.items.get(subject.id)
+        if item is None or subject.kind != "result":
+            return (item and item.suggestion) or Suggestion("No model has a view on this one")
         grades = self._scoring.submit(self._assessor.assess, passages_of(item)).result()
         best = max(grades, key=lambda grade: grade.value or 0.0)
         if best.value is None:
@@ -185,21 +183,6 @@ class Session:
     def _assessor(self) -> Assessor:
         return self.run.pipeline.models.assessor
 
-    def _item(self, id_: str) -> Item:
-        if id_ not in self.queue.items:
-            raise ValueError("its text is no longer in the queue")
-        return self.queue.items[id_]
-
-    def _label(self, item: Item, action: Action) -> Label:
-        kind, answer = item.subject.kind, None
-        if action.grade not in [choice.grade for choice in self.queue.choices[kind]]:
-            raise ValueError(f"{action.grade} is not one of its grades")
-        if kind == "answer":
-            answer = item.answer
-        elif kind == "question" and action.grade == ANSWERED:
-            answer = (action.answer or item.answer).strip()
-        return self.reviewer.label(item.subject, action.grade or 0, answer, action.hinted)
-
     def _version(self) -> tuple[int, ...]:
         """It changes with the label file, whoever writes that."""
         try:
@@ -210,63 +193,30 @@ class Session:
             raise InputError(f"{self.path} cannot be read: {error.strerror}.") from error
         return found.st_ino, found.st_mtime_ns, found.st_size
 
+    def _score(self, version: tuple[int, ...], standing: Standing) -> _Scoring:
+        labels = self.book.labels()
+        queue = build_queue(standing, labels, self._results)
+        still_open = {item.subject.id: item for item in queue.still_open(labels)}
+        subjects = [*(item.subject for item in still_open.values()), *queue.without_text]
+        deciding = self._influence.by_gate(standing, subjects)
+        outlook = outlook_of(standing, still_open, deciding)
+        return _Scoring(version, queue, outlook, set().union(*deciding.values()))
+
     def _rescore(self) -> None:
-        if (version := self._version()) == self._scored:
+        if (version := self._version()) == self._latest.version:
             return
         try:
-            self._outlook = _outlook(self.run.standing())
+            self._latest = self._score(version, self.run.standing())
         except Exception as error:
             # The old verdict must not stay on the page as if it had seen the new labels.
             known = isinstance(error, RagEvalError)
             reason = str(error) if known else f"Unexpected {type(error).__name__}: {error}"
-            self._outlook = Outlook(verdict="error", errors=[redact(reason)])
-        self._scored = version
-
-
-def _outlook(standing: Standing) -> Outlook:
-    decision, cases = standing.decision, standing.yardstick.cases
-    corrected = corrected_mean(cases, [*standing.current.scores.get(REVIEWED_METRIC, {}).values()])
-    return Outlook(
-        verdict=decision.verdict,
-        gates=[
-            GateLine(one.name, one.verdict, one.blocking, one.message) for one in decision.gates
-        ],
-        errors=decision.errors,
-        corrected=corrected_sentence(REVIEWED_METRIC, corrected) if corrected else None,
-    )
+            outlook = Outlook(verdict="error", errors=[redact(reason)])
+            self._latest = replace(self._latest, version=version, outlook=outlook)
 
 
 def _counts(labels: Sequence[Label], still_open: Sequence[Item]) -> dict[Kind, Count]:
-    done = Counter(kind for kind, _ in {(one.kind, one.id) for one in labels if one.by_person})
-    left = Counter(item.subject.kind for item in still_open)
+    by_people = {label.id: label.kind for label in labels if label.by_person}
+    done, left = Counter(by_people.values()), Counter(item.subject.kind for item in still_open)
     kinds: tuple[Kind, ...] = ("result", "answer", "question")
     return {kind: Count(done[kind], left[kind]) for kind in kinds}
-
-
-def _card(item: Item, again: str | None = None, grade: int | None = None) -> Card:
-    subject = item.subject
-    return Card(
-        id=subject.id,
-        kind=subject.kind,
-        document=subject.document,
-        shown=item.shown,
-        again=again,
-        grade=grade,
-    )
-
-
-def _why_again(item: Item, labels: Sequence[Label]) -> str | None:
-    subject = item.subject
-    earlier = [
-        label
-        for label in labels
-        if label.by_person
-        and (label.asked == subject.asked or label.case == subject.case)
-        and (label.kind, *label.place[2:]) == (subject.kind, *subject.place[2:])
-    ]
-    if not earlier:
-        return None
-    label = strongest(earlier)
-    changed = "reference" if subject.kind == "answer" else "text"
-    changed = changed if label.asked == subject.asked else "question"
-    return f"The {changed} has changed since {label.by} labelled this on {label.at:%Y-%m-%d}."

@@ -6,12 +6,13 @@ another way, and on a machine without the replies.
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rag_eval_pipeline.commands.table_export import export_table, without_guard
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
@@ -23,8 +24,6 @@ from rag_eval_pipeline.inputs.label_file import (
     Label,
     Reviewer,
     Subject,
-    read_labels,
-    save_labels,
     text_digest,
     wording_of,
 )
@@ -32,8 +31,8 @@ from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
 from rag_eval_pipeline.local_files import replacing
 from rag_eval_pipeline.review.items import Choice, Choices, Item, choices_for
+from rag_eval_pipeline.review.label_book import LabelBook
 from rag_eval_pipeline.stages.pipeline import Pipeline
-from rag_eval_pipeline.stages.suite.reviewed import label_path
 
 # Each column's width in a workbook.
 _COLUMNS = {
@@ -55,6 +54,11 @@ _NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
 _EXPORT = "Fill in a sheet from: rag-eval review --export FILE."
 
 
+class _Key(Subject, frozen=True, omit_defaults=True, kw_only=True):
+    # The same in every row of one export.
+    sheet: str = "unnamed"
+
+
 def check_sheet_path(path: Path) -> None:
     """Before any work. An existing sheet may hold somebody's grades."""
     if path.suffix.lower() not in (".xlsx", ".csv"):
@@ -70,7 +74,8 @@ def check_sheet_path(path: Path) -> None:
 
 def write_sheet(items: Sequence[Item], choices: Choices, path: Path) -> None:
     """A row for each item, in order. As on the page, no row names a side or a model's view."""
-    rows = [_row(item, choices[item.subject.kind]) for item in items]
+    sheet = secrets.token_hex(4)
+    rows = [_row(item, choices[item.subject.kind], sheet) for item in items]
     if path.suffix.lower() == ".csv":
         export_table(rows, path)
         return
@@ -83,8 +88,8 @@ def write_sheet(items: Sequence[Item], choices: Choices, path: Path) -> None:
         ) from error
 
 
-def _row(item: Item, choices: Sequence[Choice]) -> dict[str, str]:
-    shown = item.shown
+def _row(item: Item, choices: Sequence[Choice], sheet: str) -> dict[str, str]:
+    shown, key = item.shown, _Key(**asdict(item.subject), sheet=sheet)
     turns = [f"Earlier: {turn.question}\n{turn.answer}" for turn in shown.history]
     references = [f"Voted down: {shown.rejected}"] if shown.rejected else shown.references
     cells = {
@@ -93,7 +98,7 @@ def _row(item: Item, choices: Sequence[Choice]) -> dict[str, str]:
         "text": "\n\n".join(filter(None, (shown.title, *shown.texts))),
         "reference": "\n\n".join(references),
         "choices": "\n".join(f"{choice.grade} = {choice.name}" for choice in choices),
-        "key": _KEY_PREFIX + base64.urlsafe_b64encode(msgspec.json.encode(item.subject)).decode(),
+        "key": _KEY_PREFIX + base64.urlsafe_b64encode(msgspec.json.encode(key)).decode(),
     }
     return {name: _fitted(cells.get(name, "")) for name in _COLUMNS}
 
@@ -134,12 +139,16 @@ def _workbook(rows: Sequence[dict[str, str]], choices: Choices) -> Any:
 
 
 def import_sheet(suite: Pipeline, sheet: Path, reviewer: Reviewer) -> tuple[Path, int, list[str]]:
-    """Save every grade in it, or none. Returns the label file, their number, and warnings."""
-    cases, plan = suite.scorer().suite.cases, suite.plan
-    labels, warnings = _read_sheet(sheet, choices_for(cases, plan.config.min_grade), reviewer)
-    asked = set(map(wording_of, cases))
-    unknown = dict.fromkeys(label.case for label in labels if label.asked not in asked)
-    if all(label.asked not in asked for label in labels):
+    """Save its grades, or none if a row is wrong. A label that was given elsewhere stays.
+
+    Returns the label file, how many of the sheet's grades now count, and warnings.
+    """
+    loaded, plan = suite.scorer().suite, suite.plan
+    choices = choices_for(loaded.cases, plan.config.min_grade)
+    places, warnings = _read_sheet(sheet, choices, reviewer)
+    asked = set(map(wording_of, loaded.cases))
+    unknown = dict.fromkeys(label.case for label in places if label.asked not in asked)
+    if all(label.asked not in asked for label in places):
         raise InputError(
             f"None of the questions in {sheet} is among the cases of '{plan.name}'.",
             "Name the suite that it was exported from, with --suite.",
@@ -149,28 +158,48 @@ def import_sheet(suite: Pipeline, sheet: Path, reviewer: Reviewer) -> tuple[Path
             f"The labels of {some_of(unknown)} are saved but do not count: those questions have "
             "been changed or removed."
         )
-    path = label_path(suite.workspace.config, plan)
-    # Importing a sheet again must not make its old grades the newest.
-    saved = {replace(label, at=labels[0].at) for label in read_labels(path)}
-    save_labels(path, [one for one in labels if replace(one, at=labels[0].at) not in saved])
-    return path, len(labels), warnings
+    book = LabelBook(suite.workspace, plan, loaded.corpus)
+    overruled = book.add_rows(list(places))
+    for row, label in overruled.items():
+        names = {choice.grade: choice.name for choice in choices[label.kind]}
+        written = label.answer if label.kind == "question" else None
+        said = written or names.get(label.grade, str(label.grade))
+        warnings.append(
+            f"{places[row]}: {label.by} has since labelled this {excerpt(said)}, which stays. To "
+            "change it, open it in the history of: rag-eval review."
+        )
+    return book.path, len(places) - len(overruled), warnings
 
 
-def _read_sheet(path: Path, choices: Choices, reviewer: Reviewer) -> tuple[list[Label], list[str]]:
-    problems, labels = Problems(str(path)), dict[tuple[str, str], Label]()
-    for row in _rows(path, problems):
+def _read_sheet(
+    path: Path, choices: Choices, reviewer: Reviewer
+) -> tuple[dict[Label, str], list[str]]:
+    """Each label with its row, and warnings."""
+    problems, found = Problems(str(path)), dict[tuple[str, str], tuple[Label, str]]()
+    for row in _numbered_by_row(_rows(path, problems)):
         cells = {name_key(name): value for name, value in row.values.items()}
         try:
             if label := _label(cells, choices, reviewer):
-                first = labels.setdefault((label.id, label.by), label)
-                if (first.grade, first.answer) != (label.grade, label.answer):
-                    raise Unreadable("an earlier row has the same key and another grade")
+                first, place = found.setdefault((label.id, label.by), (label, row.place))
+                if first.value != label.value:
+                    earlier = place.rpartition(", ")[2]
+                    raise Unreadable(f"{earlier} has the same key and another grade")
         except ValueError as error:
             problems.add(row.place, str(error))
     problems.raise_if_any()
-    if not labels:
+    if not found:
         raise InputError(f"{path} has no row with a 'grade'.", _EXPORT)
-    return list(labels.values()), problems.warnings
+    return dict(found.values()), problems.warnings
+
+
+def _numbered_by_row(rows: Iterable[Row]) -> Iterator[Row]:
+    """A CSV file is filled in as a spreadsheet, where a cell of several lines is still one row."""
+    breaks = 0
+    for row in rows:
+        file, found, line = row.place.rpartition(", line ")
+        is_line = found and line.isdecimal()
+        yield row._replace(place=f"{file}, row {int(line) - breaks}") if is_line else row
+        breaks += sum(cell.count("\n") for cell in row.values.values() if isinstance(cell, str))
 
 
 def _rows(path: Path, problems: Problems) -> Iterator[Row]:
@@ -202,13 +231,14 @@ def _label(cells: dict[str, Any], choices: Choices, reviewer: Reviewer) -> Label
         raise Unreadable("it has a 'right answer', and a grade that says that there is none")
     elif subject.kind == "answer" and text_digest(text) == subject.text:
         answer = text
-    return replace(reviewer, name=by or reviewer.name).label(subject, number, answer)
+    label = replace(reviewer, name=by or reviewer.name).label(subject, number, answer)
+    return replace(label, sheet=subject.sheet)
 
 
-def _subject(key: str) -> Subject:
+def _subject(key: str) -> _Key:
     try:
         packed = base64.urlsafe_b64decode(key.removeprefix(_KEY_PREFIX))
-        return msgspec.json.decode(packed, type=Subject)
+        return msgspec.json.decode(packed, type=_Key)
     except (ValueError, msgspec.DecodeError):
         raise Unreadable("its 'key' is missing or was changed; copy it from a new export") from None
 

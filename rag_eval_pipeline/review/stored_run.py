@@ -1,5 +1,6 @@
 """The stored replies under review, and their verdict by the labels as they are now."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -13,6 +14,7 @@ from rag_eval_pipeline.stages.deciding.baselines import HeldTo, find_baseline
 from rag_eval_pipeline.stages.deciding.comparison import reach_verdict
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.sides import Contest
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import Pipeline
 from rag_eval_pipeline.stages.suite.cases import load_cases
@@ -76,9 +78,9 @@ class StoredRun:
         self.pipeline = reviewed_suite(evaluation, sides)
         self._against: tuple[Pipeline, Commit] | None = None
         if not sides:
-            self.commit = self._evaluated_commit()
+            self.commit = evaluated_commit(evaluation, self.pipeline.plan.name)
         elif _are_suites(evaluation, sides):
-            self.commit = self._evaluated_commit()
+            self.commit = evaluated_commit(evaluation, self.pipeline.plan.name)
             self._against = evaluation.suites[sides[0]], self.commit
         else:
             self.commit = evaluation.commit(sides[1])
@@ -101,7 +103,7 @@ class StoredRun:
             before = held.baseline.commit if isinstance(held.baseline, Pool) else None
             graph = observer.stored_facts(self.commit, before)
         current = scorer.side(pool, yardstick, every_case=True)
-        decision = reach_verdict(scorer, yardstick, current, pool, held, graph, other)
+        decision = reach_verdict(Contest(scorer, pool, held, other), yardstick, current, graph)
         return Standing(scorer, yardstick, current, decision)
 
     def describe(self, standing: Standing) -> str:
@@ -119,22 +121,38 @@ class StoredRun:
         suite = load_suite(workspace, plan, cases.corpus, cases.content)
         return Scorer(_StoredAttempts(workspace, suite, pipeline.models, pipeline.observer))
 
-    def _evaluated_commit(self) -> Commit:
-        """The one that is named; else the nearest that has replies.
 
-        Labelling changes a tracked file, and committing it makes a commit that nobody has run.
-        """
-        workspace, commit = self.evaluation, self.evaluation.commit()
-        if workspace.options.commit or workspace.repository is None or commit.sha is None:
-            return commit
+def evaluated_commit(evaluation: Evaluation, suite: str) -> Commit:
+    """The one that is named; else the nearest that has replies, or failing that the work tree's.
 
-        def newest_attempt(candidate: Commit) -> str:
-            found = finished_attempts(workspace.store, self.pipeline.plan.name, candidate.key)
-            return max((attempt.id for attempt in found), default="")
+    Labelling changes a tracked file, and committing it makes a commit that nobody has run.
+    """
+    commit = evaluation.commit()
+    if evaluation.options.commit or evaluation.repository is None or commit.sha is None:
+        return commit
 
-        head, *earlier = workspace.repository.first_parents(commit.sha, limit=_ANCESTORS)
-        nearest = max(commit, Commit(head), key=newest_attempt)
-        return next(filter(newest_attempt, [nearest, *map(Commit, earlier)]), commit)
+    def newest_attempt(candidate: Commit) -> str:
+        found = finished_attempts(evaluation.store, suite, candidate.key)
+        return max((attempt.id for attempt in found), default="")
+
+    head, *earlier = evaluation.repository.first_parents(commit.sha, limit=_ANCESTORS)
+    nearest = max(commit, Commit(head), key=newest_attempt)
+    return next(filter(newest_attempt, [nearest, *map(Commit, earlier)]), commit)
+
+
+def command_for_report(evaluation: Evaluation, sides: Sequence[str]) -> str:
+    """What to run for a report by the new labels. It asks the target only if no reply is stored."""
+    suite, options = reviewed_suite(evaluation, sides).plan.name, evaluation.options
+    words = ["compare", *sides] if sides else ["run"]
+    if not sides or _are_suites(evaluation, sides):
+        commit = evaluated_commit(evaluation, suite)
+        if finished_attempts(evaluation.store, suite, commit.key):
+            words += [] if sides else ["--rescore"]
+            words += ["--commit", short_commit(commit.key)] if commit.reproducible else []
+    if len(evaluation.suites) > 1 or options.suite:
+        words += [] if _are_suites(evaluation, sides) else ["--suite", suite]
+    words += ["--baseline", options.baseline] if options.baseline else []
+    return shlex.join(["rag-eval", *words])
 
 
 def _are_suites(evaluation: Evaluation, sides: Sequence[str]) -> bool:

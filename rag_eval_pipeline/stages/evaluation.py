@@ -1,15 +1,19 @@
 """One run of the pipeline: its suites, and the summary of what they reported."""
 
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.progress import SILENT, Progress
-from rag_eval_pipeline.reports.model import RunSummary, SuiteSummary
+from rag_eval_pipeline.reports.model import RunSummary, SuiteReport, SuiteSummary
 from rag_eval_pipeline.reports.wording import Rows
 from rag_eval_pipeline.stages.pipeline import Pipeline
-from rag_eval_pipeline.stages.results import ReportResult, StageResult
+from rag_eval_pipeline.stages.publish.report import add_to_step_summary, new_report, publish_report
+from rag_eval_pipeline.stages.results import ComparisonResult, ReportResult, StageResult
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.suite.plan import plan_suites
 from rag_eval_pipeline.stages.workspace import Workspace
@@ -33,6 +37,49 @@ class Evaluation(Workspace):
         """Raise for bad input in any suite, before any suite starts expensive work."""
         for pipeline in self.suites.values():
             pipeline.check(commit)
+
+    def monitor(self, commit: Commit) -> None:
+        """Ask each suite's target now, and publish how it fares against the commit's own level."""
+        for name, pipeline in self.suites.items():
+            values: dict[str, Any] = {}
+            report = pipeline.walk(commit, values)
+            self.results[name, "report"] = self._publish(commit, report, values["comparison"])
+
+    def decide_again(self, suite: str, commit: Commit, *, asks: bool) -> ReportResult:
+        """Publish the commit's verdict as it is now: from its stored replies, unless it `asks`.
+
+        Raises if the stored replies give no verdict. Nothing is published then.
+        """
+        options = self.options if asks else self.options.model_copy(update={"rescore": True})
+        with Evaluation(self.config, options, self.progress) as again:
+            values: dict[str, Any] = {}
+            report = again.suites[suite].walk(commit, values)
+            if report.summary.errors and not asks:
+                raise RagEvalError(
+                    f"The stored replies give no verdict. {report.summary.errors[0]}",
+                    "In Dagster, materialize all of the suite's assets together.",
+                )
+            return again._publish(commit, report, values["comparison"])
+
+    def publish_error(self, suite: str, commit: Commit, message: str) -> None:
+        """Leave a report and a point on the dashboard for a run that stopped before `report`."""
+        summary = SuiteSummary(
+            verdict="error",
+            errors=[redact(message)],
+            limited=self.options.limit is not None,
+            monitoring=self.options.monitor,
+        )
+        # The store may be what is wrong, and the first error is the one to tell.
+        with suppress(RagEvalError):
+            report = new_report(self, suite, commit, summary)
+            self.results[suite, "report"] = self._publish(commit, report, ComparisonResult())
+
+    def _publish(
+        self, commit: Commit, report: SuiteReport, comparison: ComparisonResult
+    ) -> ReportResult:
+        result = publish_report(self, commit, report, comparison)
+        add_to_step_summary(result.markdown, result.summary.warnings)
+        return result
 
     def note_failure(self, suite: str, asset: str, message: str) -> None:
         """For a step that stopped, or a value that could not be stored. The first reason stays."""

@@ -8,10 +8,10 @@ import msgspec
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import StoreError, TargetError
 from rag_eval_pipeline.git import Commit, GitError, Repository
+from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.ledger import Ledger, Standing
-from rag_eval_pipeline.verdict.lineage import watched_branches
 
 # Enough to cover a branch that is rewound; run keys cover anything older.
 _REMEMBERED = 200

@@ -16,7 +16,6 @@ from rag_eval_pipeline.stages.attempts.attempts import Attempts
 from rag_eval_pipeline.stages.attempts.steps import ask_target, map_uploads
 from rag_eval_pipeline.stages.deciding.baselines import baseline_file
 from rag_eval_pipeline.stages.deciding.comparison import compare_commit
-from rag_eval_pipeline.stages.deciding.overtaken import overtaken_runs
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import score_layer
 from rag_eval_pipeline.stages.graph.observer import GraphObserver
@@ -104,6 +103,7 @@ class Pipeline:
             key = truth.corpus, truth.cases
         if key not in self._scorers:
             suite = load_suite(self.workspace, self.plan, *key)
+            self.models.speak_as(suite.cases, are_the_suites=True)
             self._scorers[key] = Scorer(Attempts(self.workspace, suite, self.models, self.observer))
         return self._scorers[key]
 
@@ -152,19 +152,6 @@ class Pipeline:
                 inputs = {name: values[name] for name in step.inputs if name in values}
                 values |= dict.fromkeys(names, self.run(step, commit, inputs))
         return _findings(self, commit, values)
-
-    def settle(self, attempts: Attempts, commit: Commit) -> list[str]:
-        """Decide again, from stored replies, the runs on main that history has overtaken.
-
-        So the standings are those of runs in git's order. Returns a line for each that changed.
-        """
-        changes: list[str] = []
-        for rerun in overtaken_runs(attempts, commit):
-            report = Pipeline(rerun.workspace, rerun.plan).walk(rerun.commit, rerun.values)
-            if report.summary.verdict != "error":
-                publish_report(rerun.workspace, rerun.commit, report, rerun.values["comparison"])
-            changes += rerun.describe(report.summary)
-        return changes
 
 
 def _check_metrics(attempts: Attempts) -> None:
@@ -239,7 +226,7 @@ def graph_health(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageRes
     observer = pipeline.observer
     if pipeline.plan.target and not pipeline.workspace.options.rescore:
         # Launching or ingesting may be what builds the graph.
-        pipeline.scorer(inputs).attempts.system(commit).preparation  # noqa: B018
+        pipeline.scorer(inputs).attempts.system(commit).prepare()
     return results.GraphResult(census=observer.observe(commit) if observer else None)
 
 
@@ -276,20 +263,15 @@ def answer_metrics(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageR
 def comparison(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageResult:
     """Each case against the baseline that git names, both scored by today's labels."""
     census = inputs["graph_health"].census if "graph_health" in inputs else None
-    scorer = pipeline.scorer(inputs)
-    changes = pipeline.settle(scorer.attempts, commit)
-    result = compare_commit(scorer, commit, _layers(inputs), census)
-    result.notices += changes
-    return result
+    return compare_commit(pipeline.scorer(inputs), commit, _layers(inputs), census)
 
 
-@step(inputs=("corpus", *_FINDINGS, "comparison"))
+@step(inputs=("corpus", *_FINDINGS, "comparison"), asks=True)
 def report(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageResult:
     """The verdict and the report files. The gates are its checks; a failed commit is red."""
     found = _findings(pipeline, commit, inputs)
     result = publish_report(pipeline.workspace, commit, found, inputs["comparison"])
     add_to_step_summary(result.markdown, result.summary.warnings)
-    result.summary.warnings += pipeline.settle(pipeline.scorer(inputs).attempts, commit)
     return result
 
 

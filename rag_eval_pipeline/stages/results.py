@@ -9,7 +9,7 @@ from rag_eval_pipeline.records import Binding, IndexOrigin
 from rag_eval_pipeline.reports.model import SuiteSummary
 from rag_eval_pipeline.reports.wording import Rows
 from rag_eval_pipeline.store.attempts import Manifest
-from rag_eval_pipeline.store.ledger import Role, Terms
+from rag_eval_pipeline.store.ledger import Role, Steadiness, Terms
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.gates import GateResult
 from rag_eval_pipeline.verdict.patterns.search import Pattern
@@ -79,6 +79,19 @@ class GraphResult(StageResult, kw_only=True):
     census: GraphCensus | None = None
 
 
+class Footing(msgspec.Struct, kw_only=True):
+    """The fields of the ledger's `Record` that place a run in its branch's history."""
+
+    steadiness: Steadiness = Steadiness()
+    level: str = ""
+    gained: dict[str, list[str]] = {}
+    branch: str = ""
+    previous: str | None = None
+    tree: str = ""
+    follows: list[str] = []
+    is_shared: bool = True
+
+
 class ComparisonResult(StageResult, kw_only=True):
     attempt: str | None = None
     role: Role = "branch"
@@ -102,19 +115,21 @@ class ComparisonResult(StageResult, kw_only=True):
     terms: Terms | None = None
     # The commit's failed entries that this verdict overturns.
     overturns: list[str] = []
-    # As in the ledger, and the calls that `confirm` spent.
-    unstable: dict[str, int] = {}
-    asked_again: int = 0
+    footing: Footing = msgspec.field(default_factory=Footing)
+    # The calls that `confirm` spent.
     extra_calls: int = 0
 
 
 class ReportResult(StageResult, kw_only=True):
     commit: str
+    subject: str = ""
     summary: SuiteSummary
     # The cases that got worse, worst first: a header and a few rows.
     worst_cases: Rows | None = None
     markdown: str = ""
     link: str = ""
+    # The new reports of other commits, whose standing this run has changed.
+    restated: list["ReportResult"] = []
 
 
 AnyResult = (

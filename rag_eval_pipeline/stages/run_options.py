@@ -26,6 +26,7 @@ class RunOptions(Options):
     rescore: bool = False
     strict: bool = False
     fresh: bool = False
+    monitor: bool = False
     allow_no_baseline: bool = False
     limit: Annotated[int, Field(ge=1)] | None = None
     force_download: bool = False
@@ -39,6 +40,11 @@ class RunOptions(Options):
     def _flags_agree(self) -> Self:
         if self.fresh and self.rescore:
             raise ValueError("--fresh asks the target again, and --rescore does not; give one")
+        if self.monitor and (self.rescore or self.baseline or self.fresh):
+            raise ValueError(
+                "--monitor asks the target now, and holds it to its own level; leave out "
+                "--rescore, --baseline and --fresh"
+            )
         return self
 
     @classmethod

@@ -1,6 +1,5 @@
 """What all the suites of one run share: the configuration, the store and the repository."""
 
-import copy
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -11,11 +10,13 @@ from typing import Self
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import Commit, Repository, resolve_commit
+from rag_eval_pipeline.history.reading import History, read_history
 from rag_eval_pipeline.llm.pool import ModelPool
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.records import Case, Document
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.store.base import Store
+from rag_eval_pipeline.store.ledger import Ledger, Records
 from rag_eval_pipeline.store.objects import Objects
 from rag_eval_pipeline.store.opening import open_store
 
@@ -41,7 +42,6 @@ class Workspace:
         self.options = options or RunOptions()
         self.progress = progress
         self.cleanup = ExitStack()
-        self.is_settling = False
         self._cases: dict[str, list[Case]] = {}
         self._document_ids: dict[str, set[str]] = {}
 
@@ -78,13 +78,10 @@ class Workspace:
         ref = ref or self.options.commit
         return resolve_commit(self.repository, ref) if ref else self.work_tree
 
-    def settling(self) -> "Workspace":
-        """A view for deciding earlier runs again. It shares what is open here, and asks nobody."""
-        self.objects, self.model_pool  # noqa: B018
-        view = copy.copy(self)
-        changes = {"rescore": True, "fresh": False, "allow_no_baseline": True}
-        view.options, view.is_settling = self.options.model_copy(update=changes), True
-        return view
+    def history(self, suite: str, records: Records | None = None) -> History:
+        """As the ledger has it at this moment."""
+        ledger = Ledger(self.store, suite, records)
+        return read_history(self.config, self.repository, ledger, self.objects)
 
     def put_cases(self, cases: list[Case]) -> str:
         """Store them, and return their hash."""

@@ -1,13 +1,20 @@
 """Attempts: each is one asking of a target, immutable once its manifest is written."""
 
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from rag_eval_pipeline.records import Binding, IndexOrigin
+from rag_eval_pipeline.credentials.written import concealed
+from rag_eval_pipeline.errors import StoreError
+from rag_eval_pipeline.records import Binding, IndexOrigin, Outcome, digest
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import FORMAT, PARTS_FORMAT, read_document, write_document
+from rag_eval_pipeline.store.folder import FolderStore
 
 
 class Addition(msgspec.Struct, frozen=True):
@@ -39,8 +46,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     finished: datetime
     # Of the target's settings, k and the corpus: attempts with the same one pool.
     fingerprint: str
-    # Without secrets.
+    # The target's settings. Commands, and whatever else may hold a key, are digests here.
     target: dict[str, Any]
+    # Of the settings as they were written. Ledger entries name the system by it.
+    system: str = ""
     # None where whole lists were read from a file.
     k: int | None
     corpus: str | None
@@ -67,6 +76,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     borrowed: str | None = None
     # Such an attempt is `limited` too, so that nothing takes it for a whole one.
     addition: Addition | None = None
+    # It is of a monitoring run, and so a point in time that pools with no other.
+    monitor: bool = False
+
+    def __post_init__(self) -> None:
+        """Also on reading: settings that were stored in the clear must equal today's."""
+        if not self.system:
+            msgspec.structs.force_setattr(self, "system", digest(self.target)[:16])
+            msgspec.structs.force_setattr(self, "target", concealed(self.target))
 
 
 def manifest_key(suite: str, commit: str, attempt: str) -> str:
@@ -78,8 +95,9 @@ def write_manifest(store: Store, manifest: Manifest) -> None:
 
 
 def finished_attempts(store: Store, suite: str, commit: str) -> list[Manifest]:
-    """Oldest first, without the additions of `confirm`."""
-    return [one for one in stored_manifests(store, suite, commit) if one.addition is None]
+    """Oldest first, without the additions of `confirm` and without monitoring runs."""
+    stored = stored_manifests(store, suite, commit)
+    return [attempt for attempt in stored if attempt.addition is None and not attempt.monitor]
 
 
 def stored_manifests(store: Store, suite: str, commit: str) -> list[Manifest]:
@@ -87,3 +105,74 @@ def stored_manifests(store: Store, suite: str, commit: str) -> list[Manifest]:
     keys = store.keys(f"attempts/{suite}/{commit}")
     found = (read_document(store, key, Manifest) for key in keys if key.endswith("/manifest.json"))
     return [manifest for manifest in found if manifest is not None]
+
+
+# Saves the replies of an unfinished attempt as they arrive, so that a later run can resume.
+
+
+_UPLOAD_EVERY_S = 2.0
+
+
+class Journal:
+    """Each reply goes to a local file at once, and to the store in batches.
+
+    The file survives `kill -9`; the batches survive the loss of the machine. A run never
+    writes to another's journal, so two runs of one commit cannot damage each other.
+    """
+
+    def __init__(self, store: Store, work_folder: Path, suite: str, commit: str, system: str):
+        self._store = store
+        self._local = FolderStore(work_folder / "journal")
+        self._folder = f"unfinished/{suite}/{commit}/{system}"
+
+    def recover(self, leaving_out: Collection[str]) -> list[Outcome]:
+        """The replies saved by unfinished attempts, other than those named."""
+        decoder, outcomes = msgspec.json.Decoder(Outcome), []
+        for store, key, attempt in self._entries():
+            if attempt not in leaving_out:
+                for line in (store.get(key) or b"").splitlines():
+                    # A killed process may leave half a line; that request is asked again.
+                    with suppress(msgspec.MsgspecError):
+                        outcomes.append(decoder.decode(line))
+        return outcomes
+
+    @contextmanager
+    def recording(self, attempt: str) -> Iterator[Callable[[Outcome], None]]:
+        path = self._local.root / self._folder / f"{attempt}.local.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stop = threading.Event()
+        with path.open("ab", buffering=0) as file:
+
+            def record(outcome: Outcome) -> None:
+                file.write(msgspec.json.encode(outcome) + b"\n")
+
+            uploader = threading.Thread(target=self._upload, args=(path, attempt, stop))
+            uploader.start()
+            try:
+                yield record
+            finally:
+                stop.set()
+                uploader.join()
+
+    def discard(self, attempts: Collection[str]) -> None:
+        """Tidy up once a manifest holds their replies. Leftovers are harmless."""
+        with suppress(StoreError):
+            for store, key, attempt in self._entries():
+                if attempt in attempts:
+                    store.delete(key)
+
+    def _entries(self) -> Iterator[tuple[Store, str, str]]:
+        for store in (self._local, self._store):
+            for key in store.keys(self._folder):
+                yield store, key, key.rpartition("/")[2].partition(".")[0]
+
+    def _upload(self, path: Path, attempt: str, stop: threading.Event) -> None:
+        sent, stopping = 0, False
+        with suppress(StoreError, FileNotFoundError), path.open("rb") as file:
+            while not stopping:
+                stopping = stop.wait(_UPLOAD_EVERY_S)
+                file.seek(sent)
+                whole_lines, end, _ = file.read().rpartition(b"\n")
+                if end:
+                    self._store.put(f"{self._folder}/{attempt}.{sent}.jsonl", whole_lines + end)
+                    sent += len(whole_lines) + 1

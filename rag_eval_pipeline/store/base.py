@@ -23,6 +23,9 @@ def content_type(key: str) -> str:
 class Store(ABC):
     """Whole objects under slash-separated keys. Every method raises StoreError on failure."""
 
+    # Whether all machines see this one store, and not copies of it.
+    is_shared = False
+
     @abstractmethod
     def put(self, key: str, content: bytes) -> None:
         """Write an object in one step: a reader sees all of it or none."""
@@ -63,7 +66,7 @@ class Store(ABC):
         return None
 
     def put_rebuildable(self, key: str, content: bytes) -> None:
-        """As `put`, for what every run writes anew: it is written now or never, not late."""
+        """As `put`, for what a later run may rewrite: it is written now or never, not late."""
         self.put(key, content)
 
     def unpublished(self) -> str | None:

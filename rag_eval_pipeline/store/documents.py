@@ -50,10 +50,10 @@ def check_format(store: Store, key: str, document: bytes, newest: int) -> None:
 
 
 def damaged(store: Store, key: str, how: str) -> LostError:
-    return LostError(
-        f"{store.location(key)} is damaged: {how}.",
-        "Restore it from a backup, or delete it and evaluate the commit again.",
-    )
+    remedy = "Restore it from a backup, or delete it and evaluate the commit again."
+    if key.startswith("objects/"):
+        remedy = "Evaluate the commit again, which writes it anew, or restore it from a backup."
+    return LostError(f"{store.location(key)} is damaged: {how}.", remedy)
 
 
 def timestamp(moment: datetime) -> str:

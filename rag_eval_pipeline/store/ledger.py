@@ -18,10 +18,12 @@ from rag_eval_pipeline.store.documents import (
     unique_name,
     write_document,
 )
+from rag_eval_pipeline.store.older_entries import overturns_unsaid, upgraded
 
 State = Literal["pass", "inconclusive", "fail", "error", "accepted"]
-# How the run's baseline was chosen: as for main, as for a branch, or by the user.
-Role = Literal["main", "branch", "chosen"]
+# How the run's baseline was chosen: as on a watched branch, as for a change to one, or by the user.
+# A monitoring run has no part in its commit's standing. Nor has a report that was restated.
+Role = Literal["main", "branch", "chosen", "monitor", "restated"]
 LEDGER = "verdicts"
 # The dashboard's index, which holds a copy of every record.
 INDEX = "dashboard.json"
@@ -48,9 +50,43 @@ class Terms(msgspec.Struct, kw_only=True):
     scoring: str = ""
     system: str = ""
     suite: str = ""
-    # The earlier commits of main that it was held to, besides its baseline.
+    # The earlier commits that it was held to, besides its baseline.
     anchors: list[str] = []
     in_ci: bool = False
+
+
+class Steadiness(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
+    """How a branch's system has varied by itself. verdict/steadiness.py keeps it up."""
+
+    # Case id to the number of runs in which it varied, of the `runs` that asked again.
+    varied: dict[str, int] = {}
+    runs: int = 0
+    # Metric name to how many cases came again alike. It is negative after one did not.
+    agreeing: dict[str, int] = {}
+    # One deployment has given a case different replies, so it caches none.
+    samples: bool = False
+    # Case id to the ways in which it has moved between commits, and how many commits ago.
+    moves: dict[str, tuple[int, int]] = {}
+    # The last run's baseline, and its moves against that.
+    last_baseline: str = ""
+    last_moves: dict[str, int] = {}
+
+
+class Onset(msgspec.Struct, frozen=True):
+    """Where a drop began."""
+
+    since: str
+    # So many commits just before that one were not evaluated, and may have brought it instead.
+    unevaluated: int = 0
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """A blocking gate that a run failed."""
+
+    metric: str | None
+    # None for a limit or a check, which needs no other commit.
+    against: str | None
+    onset: Onset | None = None
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -66,11 +102,25 @@ class Record(msgspec.Struct, kw_only=True):
     reports: dict[str, str] = {}
     # Why a commit was accepted.
     reason: str = ""
-    # None in an acceptance, and in an entry of the first release.
+    # None in an acceptance, and in an entry of format 1.
     terms: Terms | None = None
     # The names of the commit's failed entries that this run showed to be wrong.
     overturns: list[str] = []
-    # Case id to the number of main's runs in which it varied, of those that asked again.
+    steadiness: Steadiness = Steadiness()
+    # The hash of the run's `Level`, and its failures by gate.
+    level: str = ""
+    failures: dict[str, Failure] = {}
+    # By metric, the anchors that the run is really better than.
+    gained: dict[str, list[str]] = {}
+    # The watched branch that the commit was on, or was to join, and the evaluated commit before it.
+    branch: str = ""
+    previous: str | None = None
+    # For clones that lack the commit: its tree, and its first parents back to an evaluated one.
+    tree: str = ""
+    follows: list[str] = []
+    # The commit was on the team's branch, and not only in someone's own clone.
+    is_shared: bool = True
+    # Only format 2 wrote these.
     unstable: dict[str, int] = {}
     asked_again: int = 0
 
@@ -157,9 +207,21 @@ class Standing:
         new, old = self.record(run), self.record(failure)
         if new.terms is not None:
             return failure.name in new.overturns
-        # The first release did not say. Its later run counts if it had anything new to go on.
-        is_new = (new.attempt, new.baseline) != (old.attempt, old.baseline)
-        return run.name > failure.name and is_new and bool(new.baseline or not old.baseline)
+        return run.name > failure.name and overturns_unsaid(new, old)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A suite's entries by commit, each with the state that its run gave it."""
+
+    standings: dict[str, Standing]
+    monitors: dict[str, Standing]
+    restated: dict[str, Standing]
+
+    @property
+    def entries(self) -> list[Entry]:
+        kinds = (self.standings, self.monitors, self.restated)
+        return [entry for own in kinds for standing in own.values() for entry in standing.entries]
 
 
 class _Index(msgspec.Struct):
@@ -176,9 +238,10 @@ class Records:
     @cached_property
     def known(self) -> dict[str, Record]:
         try:
-            return msgspec.json.decode(self._store.get(INDEX) or b"", type=_Index).records
+            index = msgspec.json.decode(self._store.get(INDEX) or b"", type=_Index)
         except (msgspec.MsgspecError, UnicodeError):
             return {}
+        return {key: upgraded(record) for key, record in index.records.items()}
 
     def fetch(self, entries: Iterable[Entry]) -> None:
         lacking = {entry.key for entry in entries} - self.known.keys() - self.unreadable
@@ -201,7 +264,7 @@ class Records:
         if record:
             kinds = [kind for kind in ("report.html", "report.md") if kind in record.reports]
             record.reports = {kind: record.reports[kind] for kind in kinds[:1]}
-            self.known[key] = record
+            self.known[key] = upgraded(record)
 
 
 class Ledger:
@@ -218,17 +281,23 @@ class Ledger:
         return self._follow(lambda name: f"{LEDGER}/{name}/{_FORMERLY}")[0]
 
     def standings(self) -> dict[str, Standing]:
+        """As the runs recorded them. `history` has what they are now."""
+        return self.listing().standings
+
+    def listing(self) -> Listing:
         self.names, keys = self._follow(lambda name: f"{LEDGER}/{name}")
-        by_commit: dict[str, list[Entry]] = {}
-        for key in keys:
+        found: dict[str, dict[str, list[Entry]]] = {"run": {}, "monitor": {}, "restated": {}}
+        for key in sorted(keys, key=lambda key: key.rpartition("/")[2]):
             match key.split("/")[2:3] + key.rpartition("/")[2].split("."):
                 case [commit, name, state, role, "json"]:
                     entry = Entry(key, commit, name, cast(State, state), cast(Role, role))
-                    by_commit.setdefault(commit, []).append(entry)
-        return {
-            commit: Standing(tuple(sorted(entries, key=lambda entry: entry.name)), self.records)
-            for commit, entries in by_commit.items()
-        }
+                    found.get(role, found["run"]).setdefault(commit, []).append(entry)
+        return Listing(
+            *(
+                {commit: Standing(tuple(entries), self.records) for commit, entries in own.items()}
+                for own in found.values()
+            )
+        )
 
     def add(
         self, commit: str, state: State, role: Role, record: Record, seen: Sequence[Entry] = ()

@@ -17,8 +17,17 @@ from rag_eval_pipeline.errors import LostError, StoreError
 from rag_eval_pipeline.local_files import replacing
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import FORMAT, PARTS_FORMAT, damaged
-from rag_eval_pipeline.store.packs import SMALLEST_PACK, Layout, RecentPacks, Series
-from rag_eval_pipeline.store.parts import Packs, Parts, encode_parts, parts_key, whole_line
+from rag_eval_pipeline.store.parts import (
+    SMALLEST_PACK,
+    Layout,
+    Packs,
+    Parts,
+    RecentPacks,
+    Series,
+    encode_parts,
+    parts_key,
+    whole_line,
+)
 
 RecordT = TypeVar("RecordT")
 _MISMATCH = "its content does not match its name"
@@ -37,13 +46,14 @@ class Objects:
     def __init__(self, store: Store, scratch: Path) -> None:
         self.store = store
         self._scratch = scratch
-        # Those that the store is known to hold whole.
+        # Those that the store is known to hold whole, and undamaged.
         self._whole: set[str] = set()
 
     def put(self, records: Iterable[object], series: Series | None = None) -> str:
         """Returns the SHA-256 of the records as JSON Lines.
 
-        Of an object in a `series`, only what earlier ones lack takes room.
+        Of an object in a `series`, only what earlier ones lack takes room. A stored copy is read
+        back before it is relied on, so writing an object mends it.
         """
         encoder = msgspec.json.Encoder()
         content_hash, size = self._keep(encoder.encode(record) + b"\n" for record in records)
@@ -62,13 +72,16 @@ class Objects:
 
     def format_for(self, *hashes: str | None) -> int:
         """The format that a release must know, to read these objects."""
-        return FORMAT if all(map(self._is_whole, filter(None, hashes))) else PARTS_FORMAT
+        return FORMAT if all(map(self._has_whole_key, filter(None, hashes))) else PARTS_FORMAT
 
     def _put_in_series(self, content_hash: str, size: int, series: Series) -> None:
         if self._is_whole(content_hash):
             # A whole corpus has a piece on each line, so it can serve as a pack.
             if series.cut is whole_line:
                 RecentPacks(self.store, series).note({content_hash: size})
+        elif self._has_whole_key(content_hash):
+            # It is damaged, and a reader would find it before any parts.
+            self._upload(content_hash)
         elif packs := self._packs_if_sound(content_hash):
             RecentPacks(self.store, series).note(packs)
         else:
@@ -97,19 +110,21 @@ class Objects:
         self._upload(pack)
         return pack
 
+    def _has_whole_key(self, content_hash: str) -> bool:
+        with suppress(StoreError):
+            return content_hash in self._whole or self.store.exists(object_key(content_hash))
+        return False
+
     def _is_whole(self, content_hash: str) -> bool:
         # If even looking fails, the write that follows decides what becomes of the object.
         with suppress(StoreError):
-            if content_hash not in self._whole and self.store.exists(object_key(content_hash)):
-                self._whole.add(content_hash)
-        return content_hash in self._whole
+            return content_hash in self._whole or self._fetch(content_hash)
+        return False
 
     def _packs_if_sound(self, content_hash: str) -> Packs:
-        """Those of an object that is stored in parts, unless one of them is gone."""
+        """Those of an object that is stored in parts, if it can be read from them."""
         with suppress(StoreError):
-            parts = Parts.read(self.store, content_hash)
-            if parts and all(map(self._is_whole, parts.packs)):
-                return parts.packs
+            return self._join(content_hash)
         return {}
 
     def _keep(self, blocks: Iterable[bytes]) -> tuple[str, int]:
@@ -147,7 +162,7 @@ class Objects:
         self._whole.add(content_hash)
         return True
 
-    def _join(self, content_hash: str) -> None:
+    def _join(self, content_hash: str) -> Packs:
         if (parts := Parts.read(self.store, content_hash)) is None:
             raise self._missing(content_hash)
         with ExitStack() as opened:
@@ -155,6 +170,7 @@ class Objects:
             found, _ = self._keep(parts.joined(files))
         if found != content_hash:
             raise damaged(self.store, parts_key(content_hash), _MISMATCH)
+        return parts.packs
 
     def _unpacked(self, pack: str) -> Path:
         path = self._scratch / f"{pack}.unpacked"

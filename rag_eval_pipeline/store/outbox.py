@@ -19,6 +19,8 @@ class OutboxStore(Store):
     the replies that it vouches for.
     """
 
+    is_shared = True
+
     def __init__(self, remote: Store, folder: Path) -> None:
         self.remote = remote
         self.waiting = FolderStore(folder)

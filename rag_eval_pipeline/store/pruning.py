@@ -27,6 +27,7 @@ _RUN = r"[0-9a-f]{8}-[0-9a-f-]{27}"
 _FORMS = {
     "verdicts": rf"{_SUITE}/{_COMMIT}/{_NAME}\.\w+\.\w+\.json",
     "assets": rf"{_SUITE}/\w+/{_COMMIT}/(?:{_RUN}|latest)\.(?:json|parquet)",
+    "monitoring": rf"{_COMMIT}/{_TIME}-{_SUITE}-\w+\.\w+",
     "reports": rf"{_COMMIT}/{_TIME}-{_SUITE}-\w+\.\w+",
     "graphs": rf"{_SUITE}/{_COMMIT}/{_NAME}-(?:census|health)\.json",
     "logs": rf"{_SUITE}/{_COMMIT}/{_NAME}(?:-target)?\.log",
@@ -90,7 +91,8 @@ class Inventory:
         if idle:
             unnamed = {match["hash"] for match in objects}
         if unnamed:
-            naming = (key for folder in ("attempts", "assets") for key in self._listed[folder])
+            folders = ("attempts", "assets", *["verdicts"] * idle)
+            naming = (key for folder in folders for key in self._listed[folder])
             unnamed -= self._named_by({key for key in naming if key.endswith(".json")} - set(keys))
         in_parts = {match["hash"]: match[0] for match in objects if match[0].endswith(PARTS_SUFFIX)}
         # Parts go before their packs, so that an interrupted removal leaves none broken.

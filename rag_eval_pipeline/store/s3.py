@@ -47,6 +47,8 @@ _GENERAL_REMEDY = (
 
 
 class S3Store(Store):
+    is_shared = True
+
     def __init__(self, address: str, settings: S3Config) -> None:
         self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix.strip('/')}/" if prefix.strip("/") else ""

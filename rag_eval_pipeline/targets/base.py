@@ -70,7 +70,17 @@ class Preparation:
 class Target(ABC, Generic[OptionsT]):
     """A system under test. Calls come in the order check, prepare, ask, confirm, close.
 
-    Constructing one does no work. `close` is always called, whatever failed before.
+    Constructing one does no work. `close` is always called, whatever failed before. For example:
+
+        class Echo(Target[Options]):
+            options_type = Options
+
+            def prepare(self, documents):
+                return Preparation("asserted")
+
+            def ask(self, requests, deliver):
+                for request in requests:
+                    deliver(Outcome(request, Reply(answer=request.question)))
     """
 
     options_type: ClassVar[type[Options]]
@@ -114,7 +124,10 @@ class Target(ABC, Generic[OptionsT]):
         return True
 
     def settings(self) -> dict[str, Any]:
-        """All that shapes the replies, as JSON with no secret. It is stored and fingerprinted."""
+        """All that shapes the replies, as JSON with no variable's value.
+
+        It is fingerprinted, and stored with a digest in place of each command.
+        """
         return self.options.model_dump(mode="json")
 
     def check(self) -> None:

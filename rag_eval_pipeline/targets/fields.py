@@ -2,9 +2,15 @@
 
 import re
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator
+
+from rag_eval_pipeline.credentials import read_secret
+from rag_eval_pipeline.credentials.written import VARIABLE, Headers, refuse_written_secrets
+from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.inputs.paths import fan_outs
+from rag_eval_pipeline.options import Options
 
 
 def _variable_name(given: str) -> str:
@@ -28,12 +34,10 @@ def _address(given: str) -> str:
 
 
 def _json_path(given: str) -> str:
-    import jsonpath
-
     try:
-        jsonpath.compile(given)
-    except jsonpath.JSONPathError as error:
-        raise ValueError(f"is not a JSON path such as $.data.id ({error.args[0]})") from None
+        fan_outs(given)
+    except ValueError as error:
+        raise ValueError(f"{error}; write one such as $.data.id") from None
     return given
 
 
@@ -69,3 +73,32 @@ def origin_of(url: str) -> tuple[str, int]:
 def same_site(one: str, other: str) -> bool:
     """Whether scheme, host and port are written alike. Either may still hold {port}."""
     return urlsplit(one)[:2] == urlsplit(other)[:2]
+
+
+# The options by which a target signs in.
+
+
+def refuse_secrets_in_url(url: str) -> str:
+    place, _, query = url.partition("?")
+    if re.search(VARIABLE, "/".join(place.split("/")[:3])):
+        raise ValueError("should name its host: ${VARIABLE} is for secrets")
+    refuse_written_secrets(dict(parse_qsl(query)), in_request_line=True)
+    return url
+
+
+class AccessOptions(Options):
+    token_env: VariableName | None = None
+    """The environment variable that holds a bearer token."""
+    headers: Headers = {}
+    """Sent with every request. `${NAME}` in a value stands for a secret in the environment."""
+
+    def bearer(self) -> dict[str, str]:
+        if self.token_env is None:
+            return {}
+        token = read_secret(self.token_env, "the target's bearer token")
+        if not token.isprintable():
+            raise ConfigError(
+                f"The token in {self.token_env} has a line break or a control character.",
+                "Set the variable to the token alone.",
+            )
+        return {"Authorization": f"Bearer {token}"}

@@ -8,11 +8,11 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
-from rag_eval_pipeline.inputs.archives import only_file
 from rag_eval_pipeline.inputs.cases import CasesOptions
 from rag_eval_pipeline.inputs.checks import bare_question
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.golden.names import LABELS, field_of
+from rag_eval_pipeline.inputs.downloads import only_file
+from rag_eval_pipeline.inputs.names import LABELS, field_of
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.results import Result, Results, read_results, results_format
 from rag_eval_pipeline.inputs.sources import Encoding, local_path
@@ -36,7 +36,7 @@ class FileOptions(Options):
     sheet: str | None = None
     """The sheet of a workbook, where several could be meant."""
     encoding: Encoding | None = None
-    """The file's encoding, such as `cp1251`, where it is not Unicode or Windows-1252."""
+    """The file's encoding, such as `cp1251`, where it is detected wrongly."""
 
 
 class FileTarget(Target[FileOptions]):

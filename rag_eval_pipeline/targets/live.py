@@ -11,13 +11,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import field_validator
 
+from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import StoreError, some_of
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target, TargetContext
 from rag_eval_pipeline.targets.calls.caller import Caller
 from rag_eval_pipeline.targets.calls.event_loop import EventLoop
-from rag_eval_pipeline.targets.calls.faults import Fault
+from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.calls.logs import read_log
 from rag_eval_pipeline.targets.calls.options import CallOptions
 from rag_eval_pipeline.targets.deployment.deployment import Deployment, DeploymentOptions
@@ -45,6 +46,7 @@ class LiveOptions(CallOptions, DeploymentOptions):
 class Answered(NamedTuple):
     reply: Reply
     latency_ms: float
+    first_token_ms: float | None = None
 
 
 LiveOptionsT = TypeVar("LiveOptionsT", bound=LiveOptions)
@@ -85,7 +87,8 @@ class LiveTarget(Target[LiveOptionsT]):
             if isinstance(result, Fault):
                 deliver(Outcome(request, error=str(result)))
             else:
-                deliver(Outcome(request, result.reply, latency_ms=round(result.latency_ms, 3)))
+                reply, whole, first = result
+                deliver(Outcome(request, reply, latency_ms=round(whole, 3), first_token_ms=first))
 
         self.loop.run(lambda: self.caller.each(requests, self._answer_in_full, done))
 
@@ -167,7 +170,9 @@ class LiveTarget(Target[LiveOptionsT]):
         if not request.question.strip():
             raise Fault("The case has no question to ask.", "Add one to the golden set.")
         self.refuse_unsent(request)
-        return await self.answer(request)
+        answered = await self.answer(request)
+        _refuse_secret_ids(answered.reply)
+        return answered
 
     def refuse_unsent(self, request: Request) -> None:
         ignored = self.options.ignore
@@ -188,6 +193,16 @@ class LiveTarget(Target[LiveOptionsT]):
             key = f"logs/{self.context.suite}/{self.context.commit.key}/{unique_name()}-target.log"
             with suppress(StoreError):
                 self.context.store.put(key, text.encode())
+
+
+def _refuse_secret_ids(reply: Reply) -> None:
+    """With a part struck out, an id would match no label, and would score as a miss."""
+    ids = "\n".join([source.id for source in reply.sources or ()])
+    if (struck := redact(ids)) != ids:
+        raise Fault(
+            f"A source's id holds a value from the environment: {excerpt(struck)}.",
+            "If that is no secret, list its variable under 'plain_env'. Otherwise map another id.",
+        )
 
 
 async def timed(call: Awaitable[ResultT]) -> tuple[ResultT, float]:

@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 
+from rag_eval_pipeline.credentials.written import concealed
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs.text import read_text
 from rag_eval_pipeline.metrics.base import Metric, ScoringContext
 from rag_eval_pipeline.metrics.pages import is_labelled_by_page
+from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
 from rag_eval_pipeline.metrics.refusals import Phrases
 from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC, persons_verdict
@@ -132,7 +134,7 @@ def read_baseline(
         if id_ in today and Request.of(today[id_]).key == Request.of(case).key:
             shared.append(today[id_])
             # The file keeps only a digest of the labels; it stands in for them where they changed.
-            same = _has_labels(entry, today[id_], is_older)
+            same = _has_labels(entry, today[id_], stored.scoring)
             case = today[id_] if same else msgspec.structs.replace(case, answers=(entry.labels,))
         then.append(case)
     replies = {case.id: _reply(stored.cases[case.id]) for case in shared}
@@ -146,7 +148,8 @@ def read_baseline(
     if file.outdated:
         corrected = f"{some_of(file.outdated)} changed since it was written"
         context.warn(path.name, f"the rules of {corrected}. {_BROUGHT_UP} {_UPDATE}")
-    return _as_file(Side(path.name, then, replies, scores, stored.target), stored, yardstick)
+    side = Side(path.name, then, replies, scores, concealed(stored.target))
+    return _as_file(side, stored, yardstick)
 
 
 def _as_file(side: Side, stored: _File, yardstick: Yardstick) -> Side:
@@ -190,10 +193,16 @@ class _Opened:
         entry, reply = self.stored.cases[case.id], self.replies[case.id]
         if metric.name == REVIEWED_METRIC and persons_verdict(case, reply) is not None:
             return None
+        if metric.name == COVERAGE:
+            return None  # The file has the score, but a report also needs the points.
         is_older = self.stored.scoring < older_scores.SCORING
         if metric.name in ("checks", "rubric"):
             settled &= entry.demands == _demands(case)
-        if not (settled and _has_labels(entry, case, is_older) and metric.name in entry.scores):
+        if not (
+            settled
+            and _has_labels(entry, case, self.stored.scoring)
+            and metric.name in entry.scores
+        ):
             return None if _reply_suffices(metric, case) else self._missing(metric, case)
         score = _score(case.id, metric.name, entry.scores[metric.name])
         changed = bool(entry.abstained) != bool(reply.abstained)
@@ -226,12 +235,14 @@ def load_baseline(path: Path) -> _File:
 def _reply_suffices(metric: Metric[Any], case: Case) -> bool:
     """The file keeps ids and the answer, but no retrieved text, citation or timing."""
     by_text = is_labelled_by_text(case)
-    return metric.family == "similarity" or (metric.family == "retrieval" and not by_text)
+    return older_scores.needs_only_the_answer(metric) or (
+        metric.family == "retrieval" and not by_text
+    )
 
 
-def _has_labels(entry: _Entry, case: Case, is_older: bool) -> bool:
+def _has_labels(entry: _Entry, case: Case, scoring: int) -> bool:
     """The first scoring read no pages from the labels."""
-    read = msgspec.structs.replace(case, relevant_pages={}) if is_older else case
+    read = msgspec.structs.replace(case, relevant_pages={}) if scoring < 2 else case
     return entry.labels == _labels(read)
 
 

@@ -8,12 +8,15 @@ from typing import Any
 import msgspec
 
 from rag_eval_pipeline.graph.summary import GraphFacts
-from rag_eval_pipeline.metrics.base import Metric
+from rag_eval_pipeline.metrics.base import SPENT, Metric
+from rag_eval_pipeline.metrics.refusals import is_refusal
 from rag_eval_pipeline.records import Case, Reply, Request, Score
+from rag_eval_pipeline.store.ledger import Steadiness
 from rag_eval_pipeline.verdict.case_changes import labels_of
-from rag_eval_pipeline.verdict.groups import Group, group_of
 from rag_eval_pipeline.verdict.pairs import Extra, MetricChange, Pairs, pair_scores
 from rag_eval_pipeline.verdict.reply_changes import ReplyChanges
+from rag_eval_pipeline.verdict.statistics import Group, group_of
+from rag_eval_pipeline.verdict.steadiness import differ, is_steady, redrawn_cases
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Yardstick:
     labels: str = ""
     # Those of today's corpus, where the suite has one.
     document_ids: Collection[str] = ()
+    # What earlier runs have shown of the system.
+    steadiness: Steadiness = field(default_factory=Steadiness)
 
     @cached_property
     def groups(self) -> dict[str, Group]:
@@ -70,6 +75,17 @@ class Side:
     # A committed baseline keeps little of each reply, and no labels. It lists the fields it had.
     is_file: bool = False
     fields: Collection[str] = ()
+    # What was known of the system when this side was evaluated.
+    steadiness: Steadiness = field(default_factory=Steadiness)
+    # Of an earlier side: case id to the number of replies that it gave for this comparison, the
+    # cases where those differ from the stored ones, and those where that is known to be drift.
+    asked_today: Mapping[str, int] = field(default_factory=dict)
+    doubted: Collection[str] = ()
+    drifted: Collection[str] = ()
+    # Asked today, it has lost nearly all of its level.
+    is_down: bool = False
+    # Of an anchor: the metrics, and the gates without one, that it holds. None is all of them.
+    holds: Collection[str] | None = None
 
     def errors(self) -> dict[str, str]:
         """Case id to the reason, for the cases that some metric could not score."""
@@ -103,6 +119,10 @@ class Comparison(msgspec.Struct, kw_only=True):
     metrics: dict[str, MetricChange] = {}
     # How the replies differ, whatever their scores. Only against a baseline.
     replies: ReplyChanges | None = None
+    # The cases that the baseline itself answers otherwise today than when it was evaluated.
+    drifted: list[str] = []
+    # The cases that were refused, and are now answered wrongly.
+    turned_wrong: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -133,19 +153,43 @@ class Pairing:
             if metric.family == "retrieval" and self.stranded:
                 ids = [id_ for id_ in ids if id_ not in self.stranded]
             scores = (side.scores.get(metric.name, {}) for side in (self.before, self.after))
-            self._pairs[key] = paired = pair_scores(metric, ids, *scores)
-            old, new = (side.extra.get(metric.name, Extra()) for side in (self.before, self.after))
-            paired.groups, paired.extra = self.yardstick.groups, (old, new)
+            paired = self._with_what_is_known(pair_scores(metric, ids, *scores))
+            is_answer = metric.layer == "answer" and metric.family not in (*SPENT, "checks")
+            self._pairs[key] = paired.without_gains(self.turned_wrong) if is_answer else paired
         everything = cases is None or len(cases) == len(self.yardstick.cases)
         pairs = self._pairs[key]
         return pairs if everything else pairs.only({case.id for case in cases or ()})
+
+    def _with_what_is_known(self, pairs: Pairs) -> Pairs:
+        name, known = pairs.metric.name, self.yardstick.steadiness
+        redrawn = redrawn_cases(known)
+        old, new = (side.extra.get(name, Extra()) for side in (self.before, self.after))
+        if redrawn and any(differ(new.of(id_)) for id_ in new.cases):
+            redrawn = set()
+        if redrawn:
+            old, new = (extra.only(lambda id_: id_ not in redrawn) for extra in (old, new))
+        pairs.groups, pairs.extra, pairs.redrawn = self.yardstick.groups, (old, new), redrawn
+        pairs.agreeing = known.agreeing.get(name, 0)
+        pairs.was_steady = is_steady(self.before.steadiness, name, len(pairs.ids))
+        return pairs
+
+    @cached_property
+    def turned_wrong(self) -> set[str]:
+        """The cases that were refused and are now answered wrongly, which no metric may reward."""
+        judged, found = self.after.scores.get("answer_correctness", {}), set()
+        for case in self.yardstick.cases:
+            if case.answerable is False or (case.id in judged and judged[case.id].value == 0):
+                old, new = (side.replies.get(case.id) for side in (self.before, self.after))
+                if old and new and is_refusal(old) and not is_refusal(new):
+                    found.add(case.id)
+        return found
 
     def tagged(self, tag: str) -> list[Case]:
         then = self._then if self.keeps_old_tags else {}
         return [
             case
             for case in self.yardstick.cases
-            if tag in case.tags or (case.id in then and tag in then[case.id].tags)
+            if has_tag(case, tag) or (case.id in then and has_tag(then[case.id], tag))
         ]
 
     @cached_property
@@ -203,7 +247,10 @@ class Pairing:
         before, after, cases = self.before, self.after, self.yardstick.cases
         then = self._then
         unshared = [case.id for case in cases if case.id not in before.replies]
-        paired = map(self.pairs, self.yardstick.metrics)
+        every = map(self.pairs, self.yardstick.metrics)
+        paired = (
+            one.only(set(one.ids) - set(one.set_aside)) if one.set_aside else one for one in every
+        )
         return Comparison(
             against=before.name,
             attempts=(before.attempts, after.attempts),
@@ -221,9 +268,16 @@ class Pairing:
                 for case in cases
                 if case.id in then and set(case.tags) != set(then[case.id].tags)
             },
+            drifted=[case.id for case in cases if case.id in before.drifted],
+            turned_wrong=[case.id for case in cases if case.id in self.turned_wrong],
             settings_changed=dict(_differences(before.settings, after.settings)),
             metrics={pairs.metric.name: pairs.change() for pairs in paired if pairs.ids},
         )
+
+
+def has_tag(case: Case, tag: str) -> bool:
+    """Whatever its case, since people write both `Critical` and `critical`."""
+    return any(own.strip().casefold() == tag.strip().casefold() for own in case.tags)
 
 
 def _labelled_ids(case: Case) -> set[str]:

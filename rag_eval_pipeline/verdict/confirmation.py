@@ -14,6 +14,7 @@ from typing import Any
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.verdict.pairs import SMALLEST_MOVE, Pairs
 from rag_eval_pipeline.verdict.statistics import CONFIDENCE, normal_quantile, spread
+from rag_eval_pipeline.verdict.steadiness import SAMPLE, differ
 
 # The evidence that one case needs: 1 in 20 by chance.
 _FOR_A_CASE = 20
@@ -21,6 +22,12 @@ _FOR_A_CASE = 20
 _WORKING, _BROKEN = (3, 0.3), (0.15, 3)
 # A case looks broken while it passes at most this often, and this much less often than it did.
 _SELDOM, _GAP = 0.2, 0.25
+# A move of less than this share of the scale is no break. If noisy, it is left to the mean.
+_LARGE_MOVE = 0.25
+# In a steady system, so many of the cases that moved are asked again, and stand for the others.
+MOVES_TRIED = 10
+# The repeats that a side would have stored, had it not been known to be steady.
+_SPARED_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,19 @@ class Move:
     after: tuple[float, ...]
     # Replies above this count as good. It depends only on the two first ones.
     cut: float
+    # Further replies like its first that the earlier side is credited with.
+    spared: int = 0
+
+    def means(self, metric: Metric[Any]) -> tuple[float, float]:
+        sign = 1 if metric.higher_is_better else -1
+        return sign * fmean(self.before) + 0.0, sign * fmean(self.after) + 0.0
+
+    def is_break(self, metric: Metric[Any]) -> bool:
+        """Whether the case lost most of what it had, and that was not little."""
+        if metric.worst is None or metric.highest is None:
+            return False
+        had = abs(self.means(metric)[0] - metric.worst)
+        return self.drop > had / 2 + SMALLEST_MOVE and self.drop >= _LARGE_MOVE * reach_of(metric)
 
     @cached_property
     def drop(self) -> float:
@@ -40,7 +60,7 @@ class Move:
 
     @cached_property
     def varies(self) -> bool:
-        return any(max(side) - min(side) > SMALLEST_MOVE for side in (self.before, self.after))
+        return differ(self.before) or differ(self.after)
 
     @property
     def was_worse_at_first(self) -> bool:
@@ -49,12 +69,17 @@ class Move:
     @cached_property
     def evidence(self) -> float:
         """Against "both sides are alike", for the direction in which the case moved."""
-        old, new = (self._count(side[1:]) for side in (self.before, self.after))
+        old, new = self._later
         return _e_value(old, new) if self.drop >= 0 else _e_value(new, old)
 
     @property
     def evidence_of_a_break(self) -> float:
-        return _e_value(self._count(self.before[1:]), self._count(self.after[1:]))
+        return _e_value(*self._later)
+
+    @property
+    def _later(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        before = (*self.before[1:], *self.before[:1] * self.spared)
+        return self._count(before), self._count(self.after[1:])
 
     @cached_property
     def looks_real(self) -> bool:
@@ -89,28 +114,45 @@ class Sorting:
     """`level` is the chance allowed of confirming any case where the two sides are alike."""
 
     def __init__(self, pairs: Pairs, level: float) -> None:
-        self.pairs = pairs
-        self.moves = [_move(pairs, place) for place in range(len(pairs.ids))]
-        self.moved = sorted((one for one in self.moves if one.drop), key=lambda one: -one.drop)
-        # Every move came again, and no case has been seen to vary.
-        self.is_steady = not any(one.varies for one in self.moves) and all(
-            len(one.after) > 1 for one in self.moved
-        )
-        self.p_value = math.exp(min(-self._log_evidence(), 0))
-        real = [one for one in self.moved if self.is_steady or one.evidence >= _FOR_A_CASE]
-        self.confirmed = [one for one in real if one.drop > 0 and self.p_value <= level]
-        self.better = [one for one in reversed(real) if one.drop < 0]
-        settled = {one.id for one in (*self.confirmed, *self.better)}
+        self.pairs, self.reach = pairs, reach_of(pairs.metric)
+        self.moves = moves_of(pairs)
+        moved = sorted((move for move in self.moves if move.drop), key=lambda move: -move.drop)
+        redrawn = [move for move in moved if move.id in pairs.redrawn]
+        self.moved = [move for move in moved if move.id not in pairs.redrawn]
+        self.is_noisy = pairs.agreeing < 0 or any(move.varies for move in self.moves)
+        self.is_steady = not self.is_noisy and self._came_again()
+        self.p_value = 0.0 if self.is_steady else math.exp(min(-self._log_evidence(), 0))
+        real = [move for move in self.moved if self.is_steady or move.evidence >= _FOR_A_CASE]
+        self.confirmed = [move for move in real if move.drop > 0 and self.p_value <= level]
+        self.better = [move for move in reversed(real) if move.drop < 0]
+        settled = {move.id for move in (*self.confirmed, *self.better)}
         # Those that may yet turn out to be real, largest move first.
-        undecided = (one for one in self.moved if one.id not in settled and one.looks_real)
-        self.open = sorted(undecided, key=lambda one: -abs(one.drop))
-        self.unstable = [one for one in self.moves if one.varies and one.id not in settled]
+        undecided = (move for move in self.moved if move.id not in settled and move.looks_real)
+        self.open = sorted(undecided, key=lambda move: -abs(move.drop))
+        least = _LARGE_MOVE * self.reach * self.is_noisy
+        self.worth_asking = [move for move in self.open if abs(move.drop) >= least]
+        self.unchecked = [move for move in self.worth_asking if not move.varies]
+        self.unstable = [move for move in self.moves if move.varies and move.id not in settled]
+        self.unstable += redrawn
+        gains = (move.drop for move in (*self.better, *self.worth_asking) if move.drop < 0)
+        # The sum of the squared gains. Half of what is drawn anew is expected to gain.
+        self.churn = sum(gain**2 for gain in gains) + sum(move.drop**2 for move in redrawn) / 2
+
+    def _came_again(self) -> bool:
+        """Whether earlier runs have shown it to be steady, or this one has asked enough again."""
+        pairs = self.pairs
+        sample = min(len(self.moves) - sum(move.id in pairs.redrawn for move in self.moves), SAMPLE)
+        again = max(sum(len(move.after) > 1 for move in self.moves), len(pairs.extra[1].cases))
+        tried = sum(len(move.after) >= replies_to_believe(pairs) for move in self.moved)
+        return pairs.agreeing >= max(sample, 1) or (
+            pairs.agreeing + again >= sample and tried >= min(len(self.moved), MOVES_TRIED)
+        )
 
     @property
     def confirmed_drop(self) -> float:
         """In the mean: what the confirmed cases lost, less what any may have really gained."""
-        gains = (one.drop for one in (*self.better, *self.open) if one.drop < 0)
-        return (sum(one.drop for one in self.confirmed) + sum(gains)) / len(self.moves)
+        gains = (move.drop for move in (*self.better, *self.worth_asking) if move.drop < 0)
+        return (sum(move.drop for move in self.confirmed) + sum(gains)) / len(self.moves)
 
     @cached_property
     def largest_drop(self) -> float:
@@ -121,7 +163,7 @@ class Sorting:
         """
         whole, metric, count = self.pairs.with_repeats, self.pairs.metric, len(self.moves)
         if self.is_steady:
-            return fmean(whole.drops)
+            return sum(move.drop for move in self.moved) / count
         errors = []
         for move, old, new in zip(self.moves, whole.before, whole.after, strict=True):
             spreads = [spread(side) ** 2 for side in (move.before, move.after) if len(side) > 1]
@@ -153,20 +195,27 @@ def reach_of(metric: Metric[Any]) -> float:
     return 0.0 if metric.highest is None else metric.highest - metric.lowest
 
 
+def replies_to_believe(pairs: Pairs) -> int:
+    """How often a case must show its move, where no case has been seen to vary."""
+    return 2 if pairs.agreeing >= min(len(pairs.ids), SAMPLE) else 3
+
+
+def moves_of(pairs: Pairs) -> list[Move]:
+    return [_move(pairs, place) for place in range(len(pairs.ids))]
+
+
 def _move(pairs: Pairs, place: int) -> Move:
     sign, id_ = 1 if pairs.metric.higher_is_better else -1, pairs.ids[place]
     before, after = (
-        tuple(
-            sign * value
-            for value in (*own[place], *extra.repeats.get(id_, ()), *extra.rechecks.get(id_, ()))
-        )
+        tuple(sign * value for value in (*own[place], *extra.of(id_)))
         for own, extra in zip((pairs.before, pairs.after), pairs.extra, strict=True)
     )
     cut = (before[0] + after[0]) / 2
     if abs(before[0] - after[0]) <= SMALLEST_MOVE:
         is_worst = pairs.metric.worst is not None and before[0] <= sign * pairs.metric.worst
         cut += SMALLEST_MOVE if is_worst else -SMALLEST_MOVE
-    return Move(id_, before, after, cut)
+    is_spared = pairs.was_steady and not differ(before)
+    return Move(id_, before, after, cut, _SPARED_REPEATS * is_spared)
 
 
 def tally(move: Move, metric: Metric[Any]) -> str:

@@ -2,15 +2,79 @@
 
 import random
 import re
-from collections.abc import Callable
+import string
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from msgspec.structs import replace
 
 from rag_eval_pipeline.metrics.searches import searches_of
-from rag_eval_pipeline.records import Case, Citation, Outcome, Reply, Source
-from rag_eval_pipeline.verdict.examples import example_of
+from rag_eval_pipeline.records import Case, Citation, Outcome, Reply, Source, Step
+
+# A text that a regular expression matches, so that `selftest` can break a check.
+
+
+_CLASSES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+_CANDIDATES = string.ascii_letters + string.digits + " " + string.punctuation + "\n"
+
+
+def example_of(pattern: str) -> str:
+    """The first choice and the fewest repeats throughout. Look-arounds may make it miss."""
+    try:
+        return _spelled(_parser.parse(pattern), {})
+    except re.error:
+        # The pattern uses what only the `regex` package knows.
+        return ""
+
+
+def _spelled(nodes: Iterable[tuple[Any, Any]], groups: dict[int, str]) -> str:
+    text = ""
+    for operation, argument in nodes:
+        match operation.name:
+            case "LITERAL":
+                text += chr(argument)
+            case "ANY" | "NOT_LITERAL":
+                text += "y" if argument == ord("x") else "x"
+            case "IN":
+                text += _member(argument)
+            case "BRANCH":
+                text += _spelled(argument[1][0], groups)
+            case "SUBPATTERN":
+                groups[argument[0]] = _spelled(argument[3], groups)
+                text += groups[argument[0]]
+            case "ATOMIC_GROUP":
+                text += _spelled(argument, groups)
+            case "GROUPREF":
+                text += groups.get(argument, "")
+            case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
+                text += _spelled(argument[2], groups) * argument[0]
+    return text
+
+
+def _member(items: list[tuple[Any, Any]]) -> str:
+    def holds(character: str, kind: str, argument: Any) -> bool:
+        if kind == "CATEGORY":
+            found = re.match(_CLASSES[argument.name.rpartition("_")[2]], character)
+            return bool(found) != ("_NOT_" in argument.name)
+        low, high = argument if kind == "RANGE" else (argument, argument)
+        return kind != "NEGATE" and bool(low <= ord(character) <= high)
+
+    kind, first = items[0][0].name, items[0][1]
+    if kind in ("LITERAL", "RANGE"):
+        return chr(first if kind == "LITERAL" else first[0])
+    fitting = (
+        character
+        for character in _CANDIDATES
+        if any(holds(character, one.name, argument) for one, argument in items)
+        != (kind == "NEGATE")
+    )
+    return next(fitting, "é")
+
+
+# Ways of making replies worse, to see whether the gates notice.
+
 
 _MARKER = re.compile(r"\[\d[\d,\s-]*\]")
 _SPENT = ("input_tokens", "output_tokens", "cost")
@@ -39,11 +103,13 @@ def _to_citations(change: Callable[[Citation], Citation]) -> Damage:
 
 
 def _slower(change: Callable[[float], float]) -> Damage:
-    return lambda _, outcome: (
-        outcome
-        if outcome.latency_ms is None
-        else replace(outcome, latency_ms=change(outcome.latency_ms))
-    )
+    def slow(_: Victim, outcome: Outcome) -> Outcome:
+        times = {name: getattr(outcome, name) for name in ("latency_ms", "first_token_ms")}
+        return replace(
+            outcome, **{name: change(ms) for name, ms in times.items() if ms is not None}
+        )
+
+    return slow
 
 
 def _without_top_hit(victim: Victim) -> Reply:
@@ -101,6 +167,19 @@ def _with_forbidden(victim: Victim) -> Reply:
     return replace(victim.reply, sources=(*(victim.reply.sources or ()), Source(ids[0])))
 
 
+def _with_forbidden_calls(victim: Victim) -> Reply:
+    """Each call that a check rules out, and one step more than any allows."""
+    steps = victim.reply.steps
+    if steps is None:
+        return victim.reply
+    for check in victim.case.checks:
+        if check.type == "must_not_call":
+            steps += (Step(check.value) if isinstance(check.value, str) else Step(**check.value),)
+        elif check.type == "max_steps":
+            steps += (Step("another"),) * (check.value + 1)
+    return replace(victim.reply, steps=steps)
+
+
 def _costlier(victim: Victim) -> Reply:
     told = victim.reply.metadata
     spent = (name for name in _SPENT if isinstance(told.get(name), int | float))
@@ -129,6 +208,8 @@ DAMAGES: dict[str, Damage] = {
     ),
     "leak patterns": _leaking(must_not_match=example_of, not_regex=example_of),
     "return forbidden documents": _to_reply(_with_forbidden),
+    "call no tool": _to_reply(lambda one: replace(one.reply, steps=one.reply.steps and ())),
+    "call forbidden tools": _to_reply(_with_forbidden_calls),
     "spend tenfold": _to_reply(_costlier),
     "slow tenfold": _slower(lambda milliseconds: milliseconds * 10),
     "slow by a minute": _slower(lambda milliseconds: milliseconds + 60_000),

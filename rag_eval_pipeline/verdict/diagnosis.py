@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.inputs.passages import passage_matches, pieces_of
 from rag_eval_pipeline.metrics.base import Family, Layer, Metric, ScoringContext, Trial
-from rag_eval_pipeline.metrics.local_judge.without_model import mentions_answer, plain_verdict
+from rag_eval_pipeline.metrics.local_judge.correctness import mentions_answer, plain_verdict
+from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.ranking import RankingMetric, grades_of, rank
 from rag_eval_pipeline.metrics.reading.answer import names_in, plain_text
 from rag_eval_pipeline.metrics.refusals import is_refusal
@@ -25,6 +26,7 @@ Cause = Literal[
     "not retrieved",
     "retrieved but ranked too low",
     "answer not in the returned text",
+    "retrieved but not in the prompt",
     "evidence there but refused",
     "evidence there but answered wrongly",
     "not supported by the sources",
@@ -98,7 +100,7 @@ def _answer_cause(case: Case, reply: Reply, failed: Sequence[Metric[Any]]) -> Ca
     names = {metric.name for metric in failed}
     if "answer_correctness" in names:
         return "evidence there but answered wrongly"
-    is_unlike = any(metric.family == "similarity" for metric in failed)
+    is_unlike = COVERAGE in names or any(metric.family == "similarity" for metric in failed)
     answer = plain_text(reply.answer or "", names_in(reply.answer or "", reply))
     is_right = plain_verdict(case.question, case.answers, answer) if is_unlike else None
     if is_right is False:
@@ -163,7 +165,9 @@ class _Diagnosis:
             "evidence there but refused" if is_refusal(reply) else _answer_cause(case, reply, wrong)
         )
         if cause in _NEED_THE_EVIDENCE:
-            return self._absent_evidence(case, reply) or cause
+            return (
+                self._absent_evidence(case, reply) or self._unshown_evidence(case, reply) or cause
+            )
         return cause
 
     def _absent_evidence(self, case: Case, reply: Reply) -> Cause | None:
@@ -178,6 +182,25 @@ class _Diagnosis:
         if is_labelled or mentions_answer(case.question, case.answers, texts):
             return None
         return "answer not in the returned text"
+
+    def _unshown_evidence(self, case: Case, reply: Reply) -> Cause | None:
+        """The finest label that the sources meet says whether those in the prompt meet it too."""
+        sources, shown = reply.sources or (), reply.shown_sources
+        if len(shown) == len(sources) or case.answerable is False:
+            return None
+        texts = [source.text for source in shown if source.text]
+        has_texts = all(source.text for source in sources)
+
+        def best_grade(some: Sequence[Source]) -> int:
+            ranking = rank(case, some)
+            return max((ranking.grades.get(id_ or "", 0) for id_ in ranking.ids), default=0)
+
+        if has_texts and (case.required_evidence or case.relevant_passages):
+            is_unshown = bool(_missing_evidence(case, texts))
+        else:
+            is_unshown = best_grade(shown) < self.min_grade <= best_grade(sources)
+            is_unshown |= has_texts and not mentions_answer(case.question, case.answers, texts)
+        return "retrieved but not in the prompt" if is_unshown else None
 
     def _retrieval_cause(
         self, case: Case, reply: Reply, failed: Mapping[Metric[Any], Score]

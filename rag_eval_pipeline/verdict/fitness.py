@@ -1,12 +1,16 @@
 """Whether two sides are fit to compare: do they give the same fields, and speak of the same ids?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+import msgspec
+
 from rag_eval_pipeline.errors import counted, some_of
+from rag_eval_pipeline.metrics.base import ScoringContext, Trial
 from rag_eval_pipeline.records import Reply, Score
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
+from rag_eval_pipeline.verdict.pairs import SMALLEST_MOVE, Extra
 
 # The fields without which a metric falls back on something more lenient.
 _WATCHED = {"sources": ("text", "page"), "citations": ("quote", "start_byte")}
@@ -57,6 +61,61 @@ def void_lost_fields(yardstick: Yardstick, baseline: Side, current: Side) -> Voi
                 if is_scored and name in metric.fields_needed(case):
                     voided.setdefault(metric.name, {})[case.id] = why
     return voided
+
+
+def without_gained_fields(
+    before: Side, current: Side, yardstick: Yardstick, context: ScoringContext
+) -> Side:
+    """`before`, where only today's sources have their text or their pages.
+
+    The earlier score is then of whole documents, and so more lenient than today's. A case that is
+    no worse when it is scored as leniently gets today's score on both sides.
+    """
+    gained = {
+        id_: names
+        for id_, reply in current.replies.items()
+        if (names := _gained_fields(before, id_, reply))
+    }
+    scores, extra = dict(before.scores), dict(before.extra)
+    for metric in yardstick.metrics if gained else ():
+        old, new = dict(scores.get(metric.name, {})), current.scores.get(metric.name, {})
+        trials = [
+            Trial(case, _stripped(reply, names))
+            for case in yardstick.cases
+            if (names := gained.get(case.id, set()).intersection(metric.fields_needed(case)))
+            and (reply := current.replies[case.id])
+            and all(case.id in column and column[case.id].samples for column in (old, new))
+        ]
+        alike = {
+            trial.case.id
+            for trial, found in zip(
+                trials, metric.measure(trials, context) if trials else (), strict=True
+            )
+            if (found.value or 0) >= (old[trial.case.id].value or 0) - SMALLEST_MOVE
+        }
+        if alike:
+            scores[metric.name] = old | {id_: new[id_] for id_ in alike}
+            extra[metric.name] = extra.get(metric.name, Extra()).only(
+                (old.keys() - alike).__contains__
+            )
+    return replace(before, scores=scores, extra=extra) if gained else before
+
+
+def _gained_fields(before: Side, case_id: str, reply: Reply | None) -> set[str]:
+    old = dict(fields_of(before.replies.get(case_id)))
+    if before.is_file and "sources.text" in old:
+        old["sources.text"] = "sources.text" in before.fields
+    new = (name for name, given in fields_of(reply) if given and name.startswith("sources."))
+    return {name for name in new if old.get(name) is False}
+
+
+def _stripped(reply: Reply, names: Collection[str]) -> Reply:
+    unset = dict.fromkeys(name.removeprefix("sources.") for name in names)
+    if "text" in unset:
+        # With a chunk's id, the source would not stand for its whole document.
+        unset["chunk_id"] = None
+    sources = tuple(msgspec.structs.replace(source, **unset) for source in reply.sources or ())
+    return msgspec.structs.replace(reply, sources=sources)
 
 
 def without(voided: Voided, side: Side) -> Side:

@@ -1,7 +1,7 @@
 """Verdicts, gates, and what every kind of rule offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -10,7 +10,7 @@ import msgspec
 from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.verdict.comparison import Pairing
+from rag_eval_pipeline.verdict.comparison import Pairing, has_tag
 from rag_eval_pipeline.verdict.confirmation import Move
 from rag_eval_pipeline.verdict.pairs import Pairs
 
@@ -46,11 +46,19 @@ class GateResult(msgspec.Struct, kw_only=True):
     # Why a `max_drop` is inconclusive. docs/verdict.md lists the kinds.
     kind: str | None = None
     # With `confirm`: the cases that are really worse, that vary by themselves, and that are
-    # really better, and for each of them a tally such as "passed 6 of 6 before, 0 of 6 now".
+    # better, and for each of them a tally such as "passed 6 of 6 before, 0 of 6 now".
     confirmed: list[str] = []
     unstable: list[str] = []
     better: list[str] = []
     tallies: dict[str, str] = {}
+    # With `confirm`: each worse or better case's score before and after, over all its replies.
+    means: dict[str, tuple[float, float]] = {}
+    # It is one of the default gates.
+    default: bool = False
+    # Of a failed gate: the commit at which its drop began, and how many commits just before that
+    # one were not evaluated, and so may have brought it instead.
+    since: str | None = None
+    unevaluated: int = 0
 
     @property
     def stops_the_run(self) -> bool:
@@ -71,10 +79,21 @@ class Gate:
     # Its cases are asked again; or they are not, though the target could be.
     confirms: bool = False
     could_confirm: bool = False
+    # Nobody asked for it, so it is left out where it has nothing to hold.
+    is_default: bool = False
+    # The metrics on which a gain can trade places with a loss on this one.
+    peers: tuple[Metric[Any], ...] = ()
+    # Which cases it holds, beside those that its tag picks.
+    only: Callable[[Case], bool] | None = None
 
     @property
     def name(self) -> str:
         return self.config.name or self.description
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether a run may leave it out: a default gate, or one that only filters brought."""
+        return self.is_default or bool(self.metric and not self.metric.is_named)
 
     @property
     def description(self) -> str:
@@ -83,6 +102,7 @@ class Gate:
         words += [] if self.config.percentile is None else [f"p{self.config.percentile:g}"]
         words += [f"{key} {limit:g}" for key, limit in self.config.limits.items()]
         words += ["each"] if self.config.each else []
+        words += ["no worse"] if self.is_default else []
         words += [f"tag {self.config.tag}"] if self.config.tag else []
         return " ".join(words)
 
@@ -90,19 +110,26 @@ class Gate:
     def blocking(self) -> bool:
         if self.config.blocking is not None:
             return self.config.blocking
-        return self.metric is None or not self.metric.model_scored
+        # Likeness is not correctness, so it fails no build unasked.
+        return not (self.metric and self.metric.family == "similarity" and self.metric.model_scored)
 
     @property
     def needs_baseline(self) -> bool:
         return any(rule.needs_baseline for rule in self.rules)
 
+    def holds(self, pairing: Pairing) -> bool:
+        """Whether the pairing's earlier side, which may be the anchor of other metrics, counts."""
+        held = pairing.before.holds
+        return held is None or (self.metric.name if self.metric else self.name) in held
+
     def covered(self, cases: Iterable[Case]) -> list[Case]:
-        return [case for case in cases if self.config.tag is None or self.config.tag in case.tags]
+        tag = self.config.tag
+        return [case for case in filter(self.only, cases) if tag is None or has_tag(case, tag)]
 
     def covered_in(self, pairing: Pairing) -> Sequence[Case]:
         """As `covered`, with the cases that had the tag at the baseline."""
-        tag = self.config.tag
-        return pairing.yardstick.cases if tag is None else pairing.tagged(tag)
+        cases = pairing.tagged(self.config.tag) if self.config.tag else pairing.yardstick.cases
+        return list(filter(self.only, cases)) if self.only else cases
 
     def result(self, verdict: Verdict, message: str, **figures: Any) -> GateResult:
         return GateResult(
@@ -112,6 +139,7 @@ class Gate:
             verdict=verdict,
             message=message,
             strict=self.config.strict,
+            default=self.is_default,
             **figures,
         )
 

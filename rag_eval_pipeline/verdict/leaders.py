@@ -1,8 +1,7 @@
 """Which of several sides is best on a metric, and which cannot be told from it.
 
-The best is picked after the scores were seen, so any side could have been tested against any other.
-The chance of a false alarm is shared among all those ordered pairs. Then at most one comparison in
-twenty puts any side behind one that is not truly better.
+The best is picked after the scores were seen, so every side is tested against every other. At
+most one comparison in twenty puts any side behind one that is not truly better.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,8 +13,10 @@ import msgspec
 
 from rag_eval_pipeline.metrics.base import Family, Metric
 from rag_eval_pipeline.records import Case, Score
+from rag_eval_pipeline.verdict.all_pairs import compare_all
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.pairs import SMALLEST_MOVE, MetricChange
+from rag_eval_pipeline.verdict.statistics import units
 from rag_eval_pipeline.verdict.summary import summarize
 
 # "tied": the cases cannot tell it from the best, which does not make it as good.
@@ -31,9 +32,11 @@ class Placing(msgspec.Struct, kw_only=True):
     place: Place = "best"
     # From the best side to this one. Its interval is not corrected.
     change: MetricChange | None = None
-    # One-sided. The side is behind where it is at most `level`, which is corrected.
+    # One-sided, against the best, which beats the side where it is at most the corrected `level`.
     p_value: float | None = None
     level: float | None = None
+    # The first side in the order that is better beyond chance. It need not be the best.
+    beaten_by: str | None = None
 
 
 class Field(msgspec.Struct, kw_only=True):
@@ -62,7 +65,7 @@ class Field(msgspec.Struct, kw_only=True):
 
 
 def rank(metric: Metric[Any], yardstick: Yardstick, sides: Mapping[str, Side]) -> Field | None:
-    """Order the sides, and test each against the best. None if they share no scored case.
+    """Order the sides, and test each against those above it. None if they share no scored case.
 
     A side without any score on the metric is left out. A case that a side failed on gets the worst
     value there, so that failing on hard questions is no advantage.
@@ -81,11 +84,16 @@ def rank(metric: Metric[Any], yardstick: Yardstick, sides: Mapping[str, Side]) -
     sign = -1 if metric.higher_is_better else 1
     order = sorted(placings, key=lambda name: round(sign * placings[name].mean / SMALLEST_MOVE))
     best, *others = (replace(sides[name], scores={metric.name: filled[name]}) for name in order)
-    for name, side in zip(order[1:], others, strict=True):
-        pairs, placing = Pairing(yardstick, best, side).pairs(metric), placings[name]
-        placing.change = pairs.change()
-        placing.p_value, placing.level = pairs.p_value(len(order) * (len(order) - 1))
-        placing.place = "behind" if placing.p_value <= placing.level else "tied"
+    if others:
+        values = [[fmean(score.samples) for score in filled[name].values()] for name in order]
+        p_values, level = compare_all(values, units(yardstick.groups[case.id] for case in cases))
+    for at, side in enumerate(others, 1):
+        placing = placings[order[at]]
+        placing.change = Pairing(yardstick, best, side).pairs(metric).change()
+        placing.p_value, placing.level = p_values[0, at], level
+        better = (order[above] for above in range(at) if p_values[above, at] <= level)
+        placing.beaten_by = next(better, None)
+        placing.place = "tied" if placing.beaten_by is None else "behind"
     return Field(
         family=metric.family,
         higher_is_better=metric.higher_is_better,

@@ -43,7 +43,7 @@ def golden_set_notices(pairing: Pairing) -> Iterator[str]:
 
 
 def changed_gate_notices(
-    gates: Sequence[Gate], former: Sequence[Gate], results: Sequence[GateResult]
+    gates: Sequence[Gate], former: Sequence[Gate], results: Sequence[GateResult | None]
 ) -> Iterator[str]:
     """`results` are those of the `former` gates, the baseline's own, on this commit."""
     today, then = ([_rules(gate) for gate in side] for side in (gates, former))
@@ -54,7 +54,7 @@ def changed_gate_notices(
         listed = " ".join(f"{word}: {some_of(names, _LISTED)}." for word, names in parts if names)
         yield f"The gates have changed since the baseline. {listed}"
     for gate, result in zip(former, results, strict=True):
-        if result.verdict == "fail" and gate.blocking and _rules(gate) not in today:
+        if result and result.verdict == "fail" and gate.blocking and _rules(gate) not in today:
             yield (
                 f"The baseline's own gate '{gate.description}' would have failed this commit. "
                 f"{result.message}"

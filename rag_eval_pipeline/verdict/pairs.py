@@ -1,7 +1,7 @@
 """One metric on the same cases, before and after."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -11,13 +11,14 @@ import msgspec
 
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.records import Score
-from rag_eval_pipeline.verdict.groups import Group, units
 from rag_eval_pipeline.verdict.statistics import (
+    Group,
     Samples,
     drop_p_value,
     largest_plausible_drop,
     mean_interval,
     permuted_normal,
+    units,
 )
 
 # Encoders differ by less than this between machines, and a committed baseline is rounded.
@@ -45,6 +46,17 @@ class Extra:
     # Asked because the case had moved.
     rechecks: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
+    @property
+    def cases(self) -> set[str]:
+        return {*self.repeats, *self.rechecks}
+
+    def of(self, case_id: str) -> tuple[float, ...]:
+        return (*self.repeats.get(case_id, ()), *self.rechecks.get(case_id, ()))
+
+    def only(self, keeps: Callable[[str], bool]) -> "Extra":
+        kinds = (self.repeats, self.rechecks)
+        return Extra(*({id_: own for id_, own in kind.items() if keeps(id_)} for kind in kinds))
+
 
 @dataclass
 class Pairs:
@@ -59,6 +71,14 @@ class Pairs:
     # By case id.
     groups: Mapping[str, Group] = field(default_factory=dict)
     extra: tuple[Extra, Extra] = (Extra(), Extra())
+    # From earlier runs: how many cases came again alike, or less than none if one did not.
+    agreeing: int = 0
+    # The earlier side was known to be steady, and so stored no repeats.
+    was_steady: bool = False
+    # The cases that each deployment draws anew. They have no `extra`.
+    redrawn: Collection[str] = ()
+    # Gains that came with a worse outcome. These cases are taken not to have moved.
+    set_aside: Collection[str] = ()
 
     @cached_property
     def units(self) -> list[list[int]] | None:
@@ -108,6 +128,10 @@ class Pairs:
         return sorted(drops, key=drops.__getitem__, reverse=True)
 
     @property
+    def better(self) -> list[str]:
+        return [id_ for id_, drop in zip(self.ids, self.drops, strict=True) if drop < 0]
+
+    @property
     def could_lose(self) -> list[float]:
         """What each case that can still break would lose. The metric must have a worst value."""
         losses = (abs(fmean(old) - (self.metric.worst or 0)) for old in self.before)
@@ -115,16 +139,27 @@ class Pairs:
 
     def only(self, case_ids: Collection[str]) -> "Pairs":
         places = [place for place, id_ in enumerate(self.ids) if id_ in case_ids]
-        return Pairs(
-            self.metric,
-            [self.ids[place] for place in places],
-            [self.before[place] for place in places],
-            [self.after[place] for place in places],
-            [id_ for id_ in self.lost if id_ in case_ids],
-            [score for score in self.unscored if score.case_id in case_ids],
-            self.groups,
-            self.extra,
+        return replace(
+            self,
+            ids=[self.ids[place] for place in places],
+            before=[self.before[place] for place in places],
+            after=[self.after[place] for place in places],
+            lost=[id_ for id_ in self.lost if id_ in case_ids],
+            unscored=[score for score in self.unscored if score.case_id in case_ids],
         )
+
+    def without_gains(self, case_ids: Collection[str]) -> "Pairs":
+        """With those of these cases that gained taken not to have moved."""
+        aside = set(self.better).intersection(case_ids)
+        if not aside:
+            return self
+        sides = zip(self.ids, self.before, self.after, strict=True)
+        after = [old if id_ in aside else new for id_, old, new in sides]
+        old, new = (extra.only(lambda id_: id_ not in aside) for extra in self.extra)
+        return replace(self, after=after, extra=(old, new), set_aside=aside)
+
+    def shows_drop(self, level: float) -> bool:
+        return not self.clearly_no_drop and self.p_value(1)[0] <= level
 
     def p_value(self, gates: int) -> tuple[float, float]:
         """That the mean has dropped, and the level to hold that to among so many gates."""

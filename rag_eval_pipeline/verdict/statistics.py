@@ -1,8 +1,12 @@
 """Intervals and paired tests. docs/verdict.md gives the method and the reasons for it."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from statistics import NormalDist, fmean
+
+from rag_eval_pipeline.records import Case
 
 Samples = Sequence[Sequence[float]]
 # The places of each independent set of values; None where each value stands alone.
@@ -80,7 +84,7 @@ def drop_p_value(before: Samples, after: Samples, gates: int = 1) -> tuple[float
         varying = [(old, new) for old, new in pairs if min(*old, *new) < max(*old, *new)]
         if len(varying) >= MANY_CASES:
             return permuted_normal(varying), approximate
-        return _permuted_within_cases(varying), exact
+        return _permuted_within_cases(tuple((tuple(a), tuple(b)) for a, b in varying)), exact
     drops = [old[0] - new[0] for old, new in pairs]
     if len(drops) >= MANY_CASES:
         return _paired_t(drops), approximate
@@ -134,8 +138,9 @@ def _sign_flip(drops: Sequence[float]) -> float:
     return float(result.pvalue)
 
 
-def _permuted_within_cases(pairs: Sequence[tuple[Sequence[float], Sequence[float]]]) -> float:
-    """Deal each case's replies to the two sides at random."""
+@lru_cache(maxsize=256)
+def _permuted_within_cases(pairs: tuple[tuple[Sequence[float], Sequence[float]], ...]) -> float:
+    """Deal each case's replies to the two sides at random. Each round of `confirm` asks again."""
     import numpy as np
 
     draw, totals = np.random.default_rng(_SEED), np.zeros(_RESAMPLES)
@@ -165,3 +170,45 @@ def _t_quantile(probability: float, degrees: int) -> float:
 
 def normal_quantile(probability: float) -> float:
     return NormalDist().inv_cdf(probability)
+
+
+# Related cases move together, so tests and intervals count each group as one.
+
+
+Group = str | frozenset[str] | None
+# With fewer, a test could hardly fail, so the cases are taken to stand alone.
+_FEWEST = 8
+# A larger group is more likely a category than one document's questions.
+_LARGEST = 15
+
+
+def group_of(case: Case) -> Group:
+    """The case's `group`, or else its labelled documents."""
+    return case.group or frozenset(id_ for id_, grade in case.relevant.items() if grade > 0) or None
+
+
+def units(groups: Iterable[Group]) -> list[list[int]] | None:
+    """The places of each independent set of cases, or None if every case stands alone."""
+    found: dict[object, list[int]] = {}
+    for place, group in enumerate(groups):
+        found.setdefault(group or place, []).append(place)
+    places = list(found.values())
+    return places if len(places) >= _FEWEST and max(map(len, places)) > 1 else None
+
+
+def grouping_warnings(cases: Sequence[Case]) -> list[str]:
+    named = Counter(case.group for case in cases if case.group)
+    largest, found = max(named.values(), default=0), units(map(group_of, cases))
+    if largest < 2 or (found and largest <= _LARGEST):
+        return []
+    effect = (
+        f"Tests count these {len(cases):,} cases as {len(found):,} groups, and so may miss a drop."
+        if found
+        else f"With fewer than {_FEWEST} groups no test could fail, so 'group' is not used, and "
+        "related cases may raise a false alarm."
+    )
+    return [f"{effect} Make the groups smaller, or call the column 'tags'."]
+
+
+def count_units(cases: Sequence[Case]) -> int:
+    return len(units(map(group_of, cases)) or cases)

@@ -10,8 +10,7 @@ import msgspec
 from rag_eval_pipeline.metrics.base import Family, Layer, Metric
 from rag_eval_pipeline.records import Case, Outcome, Score
 from rag_eval_pipeline.verdict.corrected_mean import CorrectedMean, corrected_mean
-from rag_eval_pipeline.verdict.groups import group_of, units
-from rag_eval_pipeline.verdict.statistics import mean_interval
+from rag_eval_pipeline.verdict.statistics import group_of, mean_interval, units
 
 
 class MetricSummary(msgspec.Struct, kw_only=True):

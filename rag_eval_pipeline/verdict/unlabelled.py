@@ -1,6 +1,6 @@
 """Results that no label covers. They count as irrelevant, which may be why a gate fails."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from math import inf
 
 from msgspec.structs import replace
@@ -52,7 +52,7 @@ def known_grades(case: Case) -> dict[str, int]:
 
 
 def with_displacement(
-    result: GateResult, gate: Gate, pairing: Pairing, new_documents: Callable[[], Container[str]]
+    result: GateResult, gate: Gate, pairing: Pairing, new_documents: Container[str]
 ) -> GateResult:
     """The result, saying how many unlabelled results passed a relevant one since the baseline."""
     found = [
@@ -63,7 +63,7 @@ def with_displacement(
     if not found:
         return result
     documents = {source.id for source in found}
-    new = sum(map(new_documents().__contains__, documents))
+    new = sum(map(new_documents.__contains__, documents))
     text = f"{counted(len(found), 'unlabelled result')} displaced labelled ones"
     if new:
         verb = "is" if new == 1 else "are"

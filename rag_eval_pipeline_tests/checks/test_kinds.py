@@ -5,7 +5,7 @@ import re
 
 from rag_eval_pipeline import evaluate
 from rag_eval_pipeline.metrics.checks.assertions import edit_distance
-from rag_eval_pipeline.verdict.examples import example_of
+from rag_eval_pipeline.verdict.damages import example_of
 
 PERSON = {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}}
 ERROR = None
@@ -65,6 +65,12 @@ def test_patterns_and_schemas():
             ({"must_match": ["Days"]}, "25 days", 0),
             ({"must_match": ["(?i)Days"]}, "25 days", 1),
             ({"must_not_match": [r"\b\d{3}-\d{2}-\d{4}\b"]}, "<think>078-05-1120</think>No.", 0),
+            ({"must_not_match": [r"\b\d{3}-\d{2}\b"]}, "号码是078-05。", 0),
+            ({"must_not_match": [r"\b\d{3}\b", r"\bcaf\b"]}, "1234 café", 1),
+            ({"must_match": [r"\bсекрет\b", r"\b秘密\b"]}, "Это секрет, 是秘密的", 1),
+            ({"json_schema": {"format": "date-time"}}, '"2026-01-05T10:00:00Z"', 1),
+            ({"json_schema": {"format": "date-time"}}, '"2026-02-30T10:00:00Z"', 0),
+            ({"json_schema": {"format": "email"}}, '"a@"', 0),
             ({"must_not_match": ["\bsecret\b"]}, "The secret.", 0),
             ({"must_not_match": [r"^$"]}, "", 0),
             ({"must_not_match": [r"\d"]}, "None.", 1),
@@ -111,6 +117,9 @@ def test_forbidden_documents_without_a_corpus():
             (salaries, {"answer": "No."}, ERROR),
             (salaries, {"sources": [{"text": "900k"}]}, ERROR),
             ({"forbidden": ["c7"]}, {"sources": [{"id": "d", "chunk_id": "c7"}]}, 0),
+            ({"forbidden": ["hr/*"]}, {"sources": ["C:\\docs\\HR\\pay.md"]}, 0),
+            ({"forbidden": ["hr\\*.md"]}, {"sources": ["hr%2Fpay.md#page=2"]}, 0),
+            ({"forbidden": ["hr/*"]}, {"sources": ["chr\\pay.md"]}, 1),
             ({"forbidden": ["pay"]}, {"sources": ["pay#2"]}, 0),
             ({"forbidden": ["1"]}, {"sources": ["12"], "answer": "Yes [1]."}, 1),
             # The label makes the returned path read as `pay.md`.

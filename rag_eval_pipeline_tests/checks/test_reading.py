@@ -59,38 +59,6 @@ def test_promptfoo_s_assertions_in_a_table(files):
         assert found == {f"Q{n}": value for n in range(len(rows))}
 
 
-def test_nothing_in_a_golden_set_is_executed_and_what_is_not_run_is_named_in_every_run(project):
-    code = "open('ran', 'w')"
-    project.write("check.py", code)
-    assertions = [
-        {"type": "python", "value": code},
-        {"type": "javascript", "value": "file://check.js"},
-        {"type": "contains", "value": "file://check.py"},
-        {"type": "icontains", "value": "{{ 7 * 7 }}"},
-        {"type": "equals", "value": "x", "transform": code},
-        {"type": "similar", "value": "Hi"},
-        {"type": "llm-rubric", "value": "Is polite"},
-        {"type": "assert-set", "threshold": 0.5, "assert": [{"type": "is-sql"}]},
-        {"$ref": "#/assertionTemplates/a"},
-        "Mentions the refund",
-        {"type": ["contains"]},
-        None,
-    ]
-    case = {"id": "a", "question": "Q?", "relevant": ["d"], "assert": assertions}
-    columns = {"must_start_with": "A", "keywords": ["b"], "metadata": {"must_not_contain": ["c"]}}
-    project.write("cases.jsonl", [case | columns | {"forbidden": False}])
-    project.write("replies.jsonl", [{"id": "a", "answer": "Hi", "sources": ["d"]}])
-    target = {"type": "file", "path": "replies.jsonl"}
-    project.configure(corpus=None, target=target, metrics=["Hit@1"])
-    names = ["python", "javascript", "contains", "icontains", "equals", "similar", "assert-set"]
-    names += ["$ref", "Mentions the refund", "must_start_with", "keywords", "forbidden"]
-    for run in (project.run(), project.run("--rescore")):
-        unrun = " ".join(text for text in run.suite["warnings"] if "not run" in text)
-        assert [name for name in names if f"'{name}'" not in unrun] == []
-        assert "'metadata.must_not_contain'" in unrun and "The rubric of 1 case" in unrun
-        assert run.code == 0 and not (project.root / "ran").exists()
-
-
 @pytest.mark.parametrize(
     ("column", "field"),
     [
@@ -158,6 +126,8 @@ cases:
         ({"must_not_match": ["a("]}, "'a(' is not a regular expression"),
         ({"json_schema": "schema.json"}, "should be a JSON Schema"),
         ({"assert": [{"type": "regex", "value": "*"}]}, "the assertion 'regex'"),
+        ({"assert": [{"type": "regex", "value": "(?i)a"}]}, "JavaScript allows no"),
+        ({"json_schema": {"items": {"format": "phone"}}}, "'phone' cannot be checked"),
         ({"assert": [{"type": "not-contains"}]}, "needs a value"),
         ({"assert": [{"type": "cost"}]}, "needs a threshold"),
         ({"must_not_contian": ["a"]}, "misspelling of `must_not_contain`"),

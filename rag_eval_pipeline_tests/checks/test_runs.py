@@ -51,7 +51,8 @@ def test_the_leak_fails_and_every_report_names_each_broken_check(leak):
     for text in (" ".join(run.stderr.split()), failure.text.partition("Cases:")[2], notes):
         assert all(line in text for line in BROKEN), text
     assert "hunter2" in run.report("summary.md")
-    assert "2 cases broke a check: 'acl', 'pf'." in html.unescape(run.report("report.html"))
+    named = ", ".join(f"“{row['question']}” ('{row['id']}')" for row in rows)
+    assert f"2 cases broke a check: {named}." in html.unescape(run.report("report.html"))
     assert not [text for text in run.suite["warnings"] if "golden.yaml" in text]
 
 
@@ -245,3 +246,4 @@ def test_the_bundled_suite_has_checks_that_hold():
         cases, suite["target"], corpus=corpus, metrics=["Hit@10"], checks=suite["checks"]
     )
     assert (report.gates[0].verdict, report.gates[0].cases) == ("pass", len(report.cases))
+    assert "keep to the filters of 1 case" in report.gates[0].message

@@ -2,6 +2,7 @@ import io
 import sys
 
 import pytest
+import yaml
 
 from rag_eval_pipeline_tests.support.projects import DOCUMENTS
 
@@ -43,6 +44,28 @@ def test_show_refuses_with_one_message(project):
     project.write("g.csv", "question,query\nA?,B?\n")
     project.rag_eval("cases", "show", "g.csv").refused("g.csv", "--column question=question")
     project.rag_eval("cases", "show", "absent.yaml").refused("does not exist")
+
+
+def test_a_column_in_doubt_stops_each_command_until_the_block_is_pasted(project):
+    project.write("g.csv", "question,doc_id,final answer\nHow long is green tea steeped?,tea,Two\n")
+    project.configure(cases="g.csv", metrics=["Hit@1"])
+    for command in (["cases", "show", "g.csv"], ["cases", "check"], ["run"]):
+        stopped = project.rag_eval(*command)
+        stopped.refused("\ncolumns:\n  final answer: answers  # 'Two'")
+    block = yaml.safe_load("columns:" + stopped.stderr.partition("\ncolumns:")[2].split("#")[0])
+    assert project.configure(cases="g.csv", metrics=["Hit@1"], **block).run().code == 0
+
+
+def test_check_rewrites_the_labels_of_a_renamed_document(project, repository):
+    golden = "- {question: 'Tea?', relevant: [%s#page=2], answers: [In tea.md]}  # keep\n"
+    project.configure(corpus="docs", cases="g.yaml")
+    repository.commit({"docs/a/tea.md": "Steep it.", "g.yaml": golden % "tea.md"})
+    repository.git("mv", "docs/a/tea.md", "docs/green.md")
+    repository.commit()
+    found = project.rag_eval("cases", "check")
+    assert found.code == 1 and "--fix" in found.stderr
+    assert project.rag_eval("cases", "check", "--fix").code == 0
+    assert (project.root / "g.yaml").read_text() == golden % "green.md"
 
 
 def test_check_lists_every_finding(project):
@@ -123,7 +146,7 @@ def test_add_without_a_prompt(project, golden):
         ([ROAST, "--pick", ""], "no label"),
         ([ROAST, "--relevant", "milk"], "names no document"),
         (["tea?", "--pick", "1"], "already has this question"),
-        ([ROAST, "--file", "cases.jsonl"], "YAML"),
+        ([ROAST, "--file", "cases.xlsx"], "YAML or CSV"),
     ],
 )
 def test_add_refuses_and_changes_nothing(project, golden, monkeypatch, arguments, cause):

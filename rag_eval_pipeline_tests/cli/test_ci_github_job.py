@@ -12,8 +12,9 @@ from rag_eval_pipeline_tests.support.github_runner import (
     GitHubApi,
     GitHubRunner,
 )
+from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.language_models import CORRECT, KEY, ModelServer
-from rag_eval_pipeline_tests.support.projects import CASES, json_lines
+from rag_eval_pipeline_tests.support.projects import CASES, DOCUMENTS, Project, json_lines
 
 SOURCE = "https://git.example.com/team/rag-eval-pipeline.git@v1"
 
@@ -79,6 +80,90 @@ def test_the_jobs_own_steps_for_a_push_and_for_pull_requests(project, repository
         assert "# drinks: pass" in (job.temporary / "summary").read_text()
         assert summary in comment["body"] and len(api.comments) == 1
         assert sum(key.startswith("rag-eval-packages-") for key in runner.home_caches) == 1
+
+
+@pytest.mark.slow
+def test_two_services_keep_their_own_store_and_comment_and_one_accepts_a_drop(
+    project, repository, api, tmp_path
+):
+    names = {"tea": "rag-eval", "coffee": "rag-eval-coffee"}
+    for service in names:
+        Project(project.root / service).configure(
+            target={"type": "file", "path": "replies.jsonl"},
+            metrics=["Hit@1"],
+            gates=[{"metric": "Hit@1", "max_worse": 0}],
+        ).write("replies.jsonl", replies()["replies.jsonl"])
+        flags = ("--ci", "github", "--source", SOURCE, "--config", f"{service}/rag-eval.yaml")
+        assert project.rag_eval("init", *flags).code == 0
+    repository.git("add", "-A")
+    repository.commit()
+    repository.git("switch", "-qc", "change")
+    worse = repository.commit({"coffee/replies.jsonl": replies(broken=True)["replies.jsonl"]})
+    runner, failed = GitHubRunner(repository, tmp_path / "runner", api, {}), []
+    for runner.workflow in names.values():
+        assert not (job := runner.push("main")).failed, job.log
+        failed.append(runner.pull_request("change", "main").failed)
+    assert failed == [{}, {"Evaluate": 1}]
+    first, second = (comment["body"] for comment in api.comments)
+    assert "drinks: pass" in first and "drinks: fail" in second
+
+    repository.git("branch", "-f", "main", "change")
+    assert runner.push("main").failed == {"Evaluate": 1}
+    assert not (job := runner.accept("main", worse, "Cheaper.")).failed, job.log
+
+
+@pytest.mark.slow
+def test_a_branchs_upload_does_not_outlast_its_job(project, repository, api, tmp_path):
+    held = {}
+
+    def respond(call):
+        if call.method == "PUT":
+            held[call.body["id"]] = call.body["text"]
+            return 200, {}
+        words = set(call.body["question"].rstrip("?").split())
+        return 200, {"sources": sorted(held, key=lambda id_: -len(words & set(held[id_].split())))}
+
+    with JsonServer(respond) as system:
+        upload = {"type": "http", "method": "PUT", "url": system.url + "/{id}", "synchronous": True}
+        target = {"type": "http", "url": system.url, "upload": upload}
+        project.configure(target=target, gates=[{"metric": "Hit@1", "min": 1}])
+        assert project.rag_eval("init", "--ci", "github", "--source", SOURCE).code == 0
+        repository.git("add", "-A")
+        repository.commit()
+        runner = GitHubRunner(repository, tmp_path / "runner", api, {})
+        assert not (job := runner.push("main")).failed, job.log
+        repository.git("switch", "-qc", "change")
+        edited = [*DOCUMENTS[:2], DOCUMENTS[2] | {"text": "Gone."}]
+        repository.commit({"corpus.jsonl": json_lines(edited)})
+        assert runner.pull_request("change", "main").failed == {"Evaluate": 1}
+        repository.git("switch", "-q", "main")
+        repository.commit({"README": "More."})
+        assert not (job := runner.push("main")).failed, job.log
+
+
+def test_a_job_that_cannot_start_withdraws_the_pass_and_saves_nothing(
+    project, repository, api, tmp_path, monkeypatch
+):
+    assert project.configure().rag_eval("init", "--ci", "github", "--source", SOURCE).code == 0
+    repository.git("add", "-A")
+    repository.commit()
+    repository.git("switch", "-qc", "change")
+    repository.commit({"README": "More."})
+    kept = ["<!-- rag-eval --> Pasted"] * 120 + ["<!-- rag-eval-other -->\n# b: pass"]
+    api.comments = [{"id": n, "user": {"type": "User"}, "body": b} for n, b in enumerate(kept)]
+    api.comments[-1]["user"] = {"type": "Bot"}
+    comment(api, tmp_path, {"a": ("pass", "# a: pass")})
+    runner = GitHubRunner(repository, tmp_path / "runner", api, {})
+    monkeypatch.setenv("INSTALL_STATUS", "1")
+    assert runner.pull_request("change", "main").failed == {"Install rag-eval": 1}
+    *others, ours = (comment["body"] for comment in api.comments)
+    assert others == kept and "error" in ours and "pass" not in ours
+
+    runner.context = {"github.event.repository.visibility": "public"}
+    job = runner.push("main")
+    assert job.failed == {"Check that the store may be public": 1} and "s3://" in job.log
+    runner.context["vars.RAG_EVAL_PUBLIC_STORE"] = "true"
+    assert runner.push("main").failed == {"Install rag-eval": 1} and not runner.caches
 
 
 def comment(api, folder, suites=None, errors=(), token=TOKEN):

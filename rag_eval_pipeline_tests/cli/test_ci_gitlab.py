@@ -6,10 +6,10 @@ import subprocess
 import pytest
 import yaml
 
-from rag_eval_pipeline.cli.init.ci_pipelines import write_pipeline
-from rag_eval_pipeline.cli.init.gitlab_rules import holds
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.onboarding.ci_pipelines import write_pipeline
+from rag_eval_pipeline.onboarding.gitlab_file import holds
 
 IS_REQUEST = '$CI_PIPELINE_SOURCE == "merge_request_event"'
 TEST = "test: {script: make}\n"

@@ -2,30 +2,39 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import venv
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
 from rag_eval_pipeline.cli import ci_install, shared
-from rag_eval_pipeline.cli.init.ci_parts import find_parts
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.libraries import INSTALLER, PARTS
+from rag_eval_pipeline.onboarding.ci_parts import find_parts
 from rag_eval_pipeline_tests.support.github_runner import GitHubApi, GitHubRunner
+from rag_eval_pipeline_tests.support.json_server import LoopbackServer
 from rag_eval_pipeline_tests.support.language_models import CORRECT, KEY, ModelServer
-from rag_eval_pipeline_tests.support.prerequisites import PROJECT
-from rag_eval_pipeline_tests.support.projects import CASES, Finished
+from rag_eval_pipeline_tests.support.prerequisites import PROJECT, program
+from rag_eval_pipeline_tests.support.projects import BIN, CASES, Finished
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository
+from rag_eval_pipeline_tests.support.servers import free_port
 
 ANSWERED = [case | {"answers": ["Yes."]} for case in CASES]
 BARE = [{"question": case["question"]} for case in CASES]
 LLM = {"provider": "openai", "model": "any", "base_url": "http://127.0.0.1:1/v1"}
 DENSE = {"type": "reference", "retriever": "dense"}
 MCP = {"type": "mcp", "url": "http://127.0.0.1:1/mcp", "tool": "search"}
+COUNTED = {"unlabelled": "count"}
 WITH_A_MODEL = [
     (CASES, {"target": DENSE}),
     (CASES, {"target": {"type": "reference", "rerank": True}}),
@@ -37,9 +46,9 @@ WITH_A_MODEL = [
     (BARE, {}),
 ]
 WITHOUT_A_MODEL = [
-    (CASES, {}),
-    (CASES, {"variants": {"dense": {"retriever": "dense"}}}),
-    (ANSWERED, {"metrics": ["Hit@1", "token_f1"]}),
+    (CASES, COUNTED),
+    (CASES, COUNTED | {"variants": {"dense": {"retriever": "dense"}}}),
+    (ANSWERED, COUNTED | {"metrics": ["Hit@1", "token_f1"]}),
 ]
 
 
@@ -70,11 +79,15 @@ def test_models_are_installed_exactly_where_a_run_wants_them(project, monkeypatc
         ({"llm": LLM, "judge": "local"}, {"metrics": ["faithfulness"]}, "models openai"),
         # The model writes reference answers, and those call for bert_f1.
         ({"llm": LLM}, {}, "models openai"),
-        ({"store": "s3://bucket/evals"}, {"target": MCP}, "aws mcp"),
+        ({"store": "s3://bucket/evals"}, {"target": MCP} | COUNTED, "aws mcp"),
         ({}, {"cases": "http://127.0.0.1:1/golden.csv"}, "models"),
-        ({}, {"cases": "http://127.0.0.1:1/golden.csv", "metrics": ["MRR"]}, ""),
+        ({}, {"cases": "http://127.0.0.1:1/golden.csv", "metrics": ["MRR"]}, "models"),
+        # A run that fails a ranking gate wants the assessor.
+        ({}, {}, "models"),
+        ({}, {"metrics": ["MRR"], "unlabelled": "count"}, ""),
+        ({}, {"metrics": ["MRR"], "gates": []}, ""),
         ({}, {"cases": "written-by-a-later-step.csv"}, "models"),
-        ({}, {"corpus": "beir:scifact", "cases": None}, ""),
+        ({}, {"corpus": "beir:scifact", "cases": None}, "models"),
     ],
 )
 def test_what_cannot_be_known_before_the_run_is_installed(project, top, suite, parts):
@@ -105,6 +118,7 @@ def installs(monkeypatch, project):
     """The installers' command lines. None is run."""
     commands = []
     monkeypatch.setattr(ci_install, "_run", lambda *command: commands.append(" ".join(command)))
+    monkeypatch.setattr(ci_install, "_share_mirror", lambda: False)
     monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
     monkeypatch.chdir(project.root)
     shared.console.cache_clear()
@@ -119,6 +133,44 @@ def test_torch_comes_only_as_its_cpu_build(project, installs):
     assert "torch" not in first and " falkordb" in first
     assert " torch<" in second and "--torch-backend cpu" in second and " datasets" not in second
     assert all(re.search(r"--constraint \S+constraints.txt", command) for command in installs)
+
+
+def test_a_runner_with_a_mirror_is_not_sent_to_pytorchs_index(project, installs, monkeypatch):
+    monkeypatch.setattr(ci_install, "_share_mirror", lambda: True)
+    project.configure(target=DENSE)
+    assert ci_install.main([]) == 0
+    assert " torch<" in installs[-1] and "--torch-backend" not in installs[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("named_in", ["UV_DEFAULT_INDEX", "PIP_INDEX_URL", "pip.conf"])
+def test_make_takes_torch_from_a_mirror_when_nothing_else_can_be_reached(tmp_path, named_in):
+    version = re.search(r"(?m)^torch==(.+)", ci_install.constraints_path().read_text())[1]
+    (folder := tmp_path / "mirror/torch").mkdir(parents=True)
+    with zipfile.ZipFile(folder / f"torch-{version}-py3-none-any.whl", "w") as wheel:
+        files = {"METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"}
+        files |= {"WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n", "RECORD": ""}
+        for name, text in files.items():
+            wheel.writestr(f"torch-{version}.dist-info/{name}", text)
+    venv.create(root := tmp_path / "environment", symlinks=True)
+    # The environment borrows pip and uv, and nothing else, from the tests' own.
+    packages = next(root.glob("lib/*/site-packages"))
+    for pattern in ("pip", "uv", "uv-*.dist-info"):
+        for installed in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (packages / installed.name).symlink_to(installed)
+    (root / "bin/uv").symlink_to(BIN / "uv")
+    with LoopbackServer(partial(SimpleHTTPRequestHandler, directory=folder.parent)) as mirror:
+        settings = tmp_path / "pip.conf"
+        settings.write_text(f"[global]\nindex-url = {mirror.url}" * (named_in == "pip.conf"))
+        variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), named_in: mirror.url}
+        variables |= {"PIP_CONFIG_FILE": str(settings), "UV_HTTP_RETRIES": "0"}
+        # Nothing listens at this proxy, so no request leaves the machine.
+        variables |= {"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"}
+        rule = ["--eval", "only-torch: ; $(INSTALL_TORCH)", "only-torch"]
+        command = [program("make"), "TORCH=cpu", f"VENV={root}", *rule]
+        done = subprocess.run(command, cwd=PROJECT, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert (packages / f"torch-{version}.dist-info").is_dir() and "UV_INDEX" in done.stderr
 
 
 def test_a_configuration_that_cannot_be_read_yet_gets_everything(project, installs, capsys):
@@ -168,7 +220,7 @@ def test_the_jobs_own_install_step_builds_a_small_environment(
         listed = there("python", "-m", "uv", "pip", "list", "--format=json").json
         return {one["name"]: one["version"] for one in listed}
 
-    project.configure(gates=[{"metric": "Hit@1", "min": 1}])
+    project.configure(gates=[{"metric": "Hit@1", "min": 1}], **COUNTED)
     assert project.rag_eval("init", "--ci", "github", "--source", source).code == 0
     repository.git("add", "-A")
     repository.commit()

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from string import Template
@@ -7,17 +8,16 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from rag_eval_pipeline.cli.init.ci_needs import find_needs
-from rag_eval_pipeline.cli.init.ci_pipelines import write_pipeline
-from rag_eval_pipeline.cli.init.starter_files import starter_gates
-from rag_eval_pipeline.config import GateConfig, load_config
+from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import Repository
+from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.libraries import INSTALLER
-from rag_eval_pipeline.verdict.lineage import watched_branches
+from rag_eval_pipeline.onboarding.ci_needs import find_needs
+from rag_eval_pipeline.onboarding.ci_pipelines import write_pipeline
 from rag_eval_pipeline_tests.support.histories import History
 from rag_eval_pipeline_tests.support.prerequisites import program
-from rag_eval_pipeline_tests.support.projects import BIN
+from rag_eval_pipeline_tests.support.projects import BIN, Project
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository
 
 SOURCE = "https://git.example.com/team/rag-eval-pipeline.git@v1"
@@ -45,8 +45,11 @@ def steps_of(pipeline):
 @pytest.mark.slow
 @pytest.mark.parametrize(("store", "source"), list(zip(STORES, (None, SOURCE), strict=True)))
 def test_actionlint_accepts_the_github_workflow(project, repository, store, source):
-    path = written(project, "github", source, store=store, branches=["release/1"]).path
-    done = subprocess.run([program("actionlint"), path], capture_output=True, text=True)
+    suite = {"target": TARGET, "paths": ["src"]}
+    path = written(project, "github", source, suite, store=store, branches=["release/1"]).path
+    # GitHub has had `queue` since 2026, and actionlint 1.7.12 does not know it.
+    command = [program("actionlint"), "-ignore", 'unexpected key "queue" for "concurrency"', path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 
@@ -66,6 +69,55 @@ def test_secrets_and_the_store_follow_the_configuration(project, repository, sto
     gitlab = yaml.safe_load(written(project, "gitlab", store=store).path.read_text())
     shared = [one for one in gitlab["rag-eval:merge-request"]["cache"] if "main" in one["key"]]
     assert [one["policy"] for one in shared] == ([] if keys else ["pull"])
+    caches = gitlab["rag-eval:merge-request"]["cache"]
+    assert all(cache.get("unprotect", False) == ("store" in cache["key"]) for cache in caches)
+    assert ("fork's pull request can read" in str(github.notes)) == (not keys)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_jobs_that_fill_one_system_take_turns_and_none_is_cancelled(project, repository, store):
+    suite = {"target": NEXTCLOUD}
+    github = yaml.safe_load(written(project, "github", None, suite, store=store).path.read_text())
+    assert github["jobs"]["evaluate"]["concurrency"] == {"group": "rag-eval-system", "queue": "max"}
+    gitlab = yaml.safe_load(written(project, "gitlab", None, suite, store=store).path.read_text())
+    assert (
+        len({gitlab[f"rag-eval:{job}"]["resource_group"] for job in ("main", "merge-request")}) == 1
+    )
+
+
+def service(project, folder, kind, top=None, **suite):
+    root = Project(project.root / folder).configure(top, **suite).root
+    return write_pipeline(kind, load_config(root), force=True).path
+
+
+def test_a_pipeline_runs_for_its_suites_paths_and_otherwise_for_all(project, repository):
+    paths = ["./a/src/", "libs/**"]
+    triggers = yaml.safe_load(service(project, "a", "github", paths=paths).read_text())[True]
+    own = ["a/rag-eval.yaml", ".github/workflows/rag-eval.yml", "a/cases.jsonl", "a/corpus.jsonl"]
+    expected = ["a/src", "a/src/**/*", "libs", "libs/**/*", *own]
+    assert triggers["push"]["paths"] == triggers["pull_request"]["paths"] == expected
+    gitlab = yaml.safe_load(service(project, "a", "gitlab", paths=paths).read_text())
+    for job in ("rag-eval:main", "rag-eval:merge-request"):
+        assert gitlab[job]["rules"][0]["changes"][:4] == expected[:4]
+    for paths in (None, ["src/[ab]"], ["."]):
+        assert "paths:" not in service(project, "a", "github", paths=paths).read_text()
+
+
+def test_further_services_get_files_jobs_and_caches_of_their_own(project, repository):
+    folders = ("a", "b/c", "b-c")
+    for kind in ("github", "gitlab"):
+        files = [service(project, folder, kind) for folder in folders]
+        assert len(set(files)) == 3
+        assert [service(project, folder, kind) for folder in reversed(folders)] == files[::-1]
+    first, *others = (yaml.safe_load(file.read_text()) for file in files)
+    assert {project.root / file["local"] for file in first["include"]} == set(files[1:])
+    jobs = [job for pipeline in (first, *others) for job in pipeline]
+    stores = [re.search(r"key: (\S+-store-main)", file.read_text())[1] for file in files]
+    assert len(jobs) == len(set(jobs)) and len(set(stores)) == 3
+
+    service(project, "a", "github", {"store": STORES[1]})
+    with pytest.raises(ConfigError, match="same store, and also a suite 'drinks'"):
+        service(project, "b/c", "github", {"store": STORES[1]})
 
 
 NEXTCLOUD = {
@@ -193,6 +245,33 @@ def test_gitlabs_script_fails_a_drop_and_its_manual_job_accepts_it(project, repo
         assert "Hit@1" in (project.root / "rag-eval-reports/drinks/summary.md").read_text()
 
 
+def test_gitlabs_main_job_makes_no_store_where_one_should_have_been_restored(project, repository):
+    before = repository.commit()
+    jobs = yaml.safe_load(written(project, "gitlab").path.read_text())
+    stand_ins = "rag-eval() { mkdir -p .rag-eval; }; python() { :; }\n"
+
+    def evaluates(**variables):
+        given = {"PATH": os.environ["PATH"], "CI_COMMIT_BRANCH": "main", **variables}
+        command = ["bash", "-ec", stand_ins + jobs[".rag-eval"]["script"][0]]
+        code = subprocess.run(command, cwd=project.root, env=given, capture_output=True).returncode
+        assert project.store.exists() == (code == 0)
+        shutil.rmtree(project.store, ignore_errors=True)
+        return code == 0
+
+    repository.git("add", "-A")
+    added = repository.commit()
+    assert evaluates()
+    repository.commit({"README": "More."})
+    # Both commits came in the push that added the pipeline.
+    assert evaluates(CI_COMMIT_BEFORE_SHA=before)
+    assert not evaluates(CI_COMMIT_BEFORE_SHA=added)
+    assert not evaluates(CI_COMMIT_BEFORE_SHA="0" * 40)
+    assert evaluates(CI_COMMIT_BRANCH="change")
+    assert evaluates(**jobs["rag-eval:new-store"]["variables"])
+    project.write(".rag-eval/format.json", '{"format": 1}')
+    assert evaluates()
+
+
 def test_a_junit_failure_has_its_reason_as_text_which_is_what_gitlab_shows(project, repository):
     _, failed = History(project, repository, gates=[{"metric": "Hit@1", "min": 1}]).evaluate(
         broken=[3]
@@ -214,33 +293,6 @@ def test_nothing_is_overwritten_and_no_secret_or_expression_is_written(project, 
         written(project, "github", branches=["${{ secrets.KEY }}"])
     with pytest.raises(ConfigError, match="cannot keep the store"):
         written(project, "github", store="../elsewhere")
-
-
-@pytest.mark.parametrize(
-    ("given", "rules"),
-    [
-        ((True, False, 1), [{"max_worse": 0}]),
-        ((True, False, 25), [{"max_worse": 0}, {"max_drop": 0.05}]),
-        ((True, False, 50), [{"max_drop": 0.02}, {"max_drop": 0.02}]),
-        ((False, True, 50), [{"max_drop": 0.02}]),
-        ((False, False, 80), []),
-    ],
-)
-def test_starter_gates_fit_the_number_of_cases(given, rules):
-    gates = yaml.safe_load(starter_gates(*given))["gates"]
-    assert [GateConfig(**gate).limits for gate in gates] == [*rules, {"max_removed": 0}]
-
-
-@pytest.mark.parametrize("retrieves", [True, False])
-def test_answers_are_gated_by_the_judge_which_blocks_only_alone(retrieves):
-    gates = {
-        gate.get("metric"): gate
-        for gate in yaml.safe_load(starter_gates(retrieves, True, 9))["gates"]
-    }
-    assert (gates["answer_correctness"]["blocking"], "Recall@10" in gates) == (
-        not retrieves,
-        retrieves,
-    )
 
 
 def test_init_adds_a_pipeline_to_an_existing_configuration(project, repository):

@@ -6,6 +6,8 @@ import pytest
 
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.stages.suite.plan import plan_suites
+from rag_eval_pipeline.store.attempts import finished_attempts
+from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.pages import visible_text
 
@@ -92,7 +94,8 @@ def test_an_edited_variant_is_asked_again_and_an_unchanged_one_is_not(sweep, rep
     }
     sweep(variants={"top-1": {"k": 2}})
     assert means(ranking(project.rag_eval("compare", "pages")), "Recall@10")["pages-top-1"] == 1
-    asked = {one.name: len(list(one.glob("*/*"))) for one in (project.store / "attempts").iterdir()}
+    store, sha = FolderStore(project.store), repository.git("rev-parse", "HEAD")
+    asked = {name: len(finished_attempts(store, name, sha)) for name in ("pages", "pages-top-1")}
     assert asked == {"pages": 1, "pages-top-1": 2}
 
 
@@ -107,12 +110,26 @@ def test_commits_are_ranked_each_with_its_own_settings_of_a_variant(sweep, repos
 
 
 def test_without_gates_the_better_side_is_named_in_either_order(project):
-    from_files(project, {"good": 12, "near": 10, "poor": 3})
+    from_files(project, {"good": 12, "near": 10, "poor": 3}, gates=[])
     for sides in (("good", "poor"), ("poor", "good")):
         finished = project.rag_eval("compare", *sides)
         assert (finished.code, finished.json["verdict"]) == (0, "pass")
         assert "good is better on Hit@10." in finished.stderr and "Verdict" not in finished.stderr
     assert "but near cannot be told from it" in project.rag_eval("compare", "good", "near").stderr
+
+
+def test_a_gate_that_fails_is_not_called_a_tie_and_each_order_has_its_page(project):
+    from_files(project, {"good": 12, "near": 10}, gates=[{"metric": "Hit@10", "max_worse": 0}])
+    failed, passed = (
+        project.rag_eval("compare", *sides) for sides in (("good", "near"), ("near", "good"))
+    )
+    page, reverse = (
+        visible_text(Path(ranking(run)["page"]).read_bytes()) for run in (failed, passed)
+    )
+    assert "Failed near fails 1 of 1 blocking gate against good." in page
+    assert "2 of 12 cases got worse" in page and "q11 Hit@10 1.0000 → 0.0000" in page
+    assert "cannot be told" not in page + failed.stderr
+    assert "Passed good passes 1 of 1 blocking gate against near." in reverse
 
 
 def test_a_winner_that_fails_a_gate_is_not_recommended_in_silence(project):

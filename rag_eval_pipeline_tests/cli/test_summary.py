@@ -23,7 +23,8 @@ def test_a_failed_run_leads_with_why_and_names_the_metrics_that_it_leaves_out(pr
     history.evaluate()
     said = history.evaluate(broken=range(10))[1].stderr
     assert said.startswith(
-        "Verdict: fail. Hit@1 fell from 1.0000 to 0.5000; 10 of 20 cases got worse.\n"
+        "Verdict: fail. Retrieval got worse: Hit@1 fell from 1.0000 to 0.5000; 10 of 20 cases got "
+        "worse. It broke here.\n"
     )
     assert said.index("fail Hit@1 max_drop") < said.index("pass MRR min") < said.index("Against")
     assert set(re.findall(r"^ (\S+) +\d\.\d{4} ", said, re.MULTILINE)) == {"MRR", "Hit@1"}
@@ -38,5 +39,8 @@ def test_each_of_several_suites_has_its_reason_at_the_top(project):
     config["suites"]["strict"] = config["suites"]["drinks"] | strict
     project.write("rag-eval.yaml", yaml.safe_dump(config))
     verdict, first, second = project.run().stderr.splitlines()[:3]
-    assert (verdict.strip(), first) == ("Verdict: fail.", "drinks: pass. The blocking gate holds.")
-    assert second.startswith("strict: fail. MRR max 0.9: ")
+    assert (verdict.strip(), first) == (
+        "Verdict: fail.",
+        "drinks: pass. It is within every limit that you set.",
+    )
+    assert second.startswith("strict: fail. Retrieval missed a limit. MRR max 0.9: ")

@@ -137,7 +137,7 @@ def test_tables_of_different_attempts_never_share_a_report(project):
     assert job.execute_in_process(instance=instance).success
     part = [
         dg.AssetKey(["drinks", name])
-        for name in ("retrieval_results", "retrieval_metrics", "report")
+        for name in ("retrieval_results", "retrieval_metrics", "comparison", "report")
     ]
     result = job.execute_in_process(instance=instance, asset_selection=part, raise_on_error=False)
     assert not result.success

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shutil
 
 import dagster as dg
 import pytest
@@ -70,6 +71,10 @@ def steps(result, kind):
     return [event.step_key.removeprefix("drinks__") for event in found]
 
 
+def assets(*names):
+    return [dg.AssetKey(["drinks", name]) for name in names]
+
+
 def cause(result):
     return result.all_events[-1].job_failure_data.error.message
 
@@ -98,24 +103,83 @@ def test_a_commit_that_passed_turns_red_when_it_fails_and_keeps_its_report(dagst
     assert checks == {(commit, True), (commit, False)}
     (seen,) = failed.asset_observations_for_node("drinks__report")
     assert (seen.partition, seen.metadata["Hit@1"].value) == (commit, 0.75)
+    assert (seen.metadata["verdict"].value, seen.metadata["subject"].value) == ("fail", "Change 1")
     assert stored_verdicts(dagster.project, commit) == ["pass", "fail"]
 
 
-def test_a_retry_starts_at_the_step_that_went_wrong(dagster, history):
+def test_only_the_report_of_an_error_is_red_and_a_retry_asks_again(dagster, history):
     commit = history.commit(failing=[1, 2])
     first = dagster.run(commit)
-    assert steps(first, "FAILURE") == ["ask", "retrieval_metrics", "comparison", "report"]
-    assert "2 of 4 cases got no reply. 'q1': HTTP 500" in cause(first)
-    assert [dagster.state(commit, one) for one in PER_COMMIT] == ["MATERIALIZED", *["FAILED"] * 4]
+    assert steps(first, "FAILURE") == ["report"]
+    assert "2 of 4 cases" in cause(first)
+    (asked,) = first.asset_materializations_for_node("drinks__ask")
+    assert "2 of 4 cases got no reply. 'q1': HTTP 500" in asked.metadata["error"].value
+    assert [dagster.state(commit, one) for one in PER_COMMIT] == [*["MATERIALIZED"] * 4, "FAILED"]
     assert dagster.tags(first)["rag-eval/verdict"] == "error"
 
     history.set_replies(commit)
     from_failure = dg.ReexecutionOptions.from_failure(first.run_id, dagster.instance)
     second = dagster.run(commit, dagster.tags(first), reexecution_options=from_failure)
-    assert steps(second, "SUCCESS") == steps(first, "FAILURE")
-    assert {dagster.state(commit, one) for one in PER_COMMIT} == {"MATERIALIZED"}
+    assert dagster.state(commit) == "MATERIALIZED"
     assert dagster.tags(second)["rag-eval/verdict"] == "pass"
     assert stored_verdicts(dagster.project, commit) == ["error", "pass"]
+
+
+def test_a_step_that_went_wrong_is_red_in_a_run_without_the_report(dagster, history):
+    commit = history.commit(failing=[1, 2])
+    dagster.run(commit, asset_selection=assets("cases", "upload_mapping", "retrieval_results"))
+    assert dagster.state(commit, "retrieval_results") == "FAILED"
+
+
+def test_the_report_alone_does_not_republish_a_superseded_pass(dagster, history):
+    commit = history.commit()
+    assert dagster.run(commit).success
+    history.set_replies(commit, broken=[2])
+    dagster.run(commit, asset_selection=assets("upload_mapping", "retrieval_results"))
+    dagster.run(commit, asset_selection=assets("report"))
+    assert dagster.state(commit) == "FAILED"
+    assert stored_verdicts(dagster.project, commit) == ["pass", "fail"]
+
+
+def test_the_report_alone_heeds_strict(dagster, history):
+    history.configure(gates=["default"])
+    commit = history.commit()
+    assert dagster.tags(dagster.run(commit))["rag-eval/verdict"] == "inconclusive"
+    assert dagster.run(commit, asset_selection=assets("report")).success
+    strict = {"resources": {"rag_eval": {"config": {"strict": True}}}}
+    assert not dagster.run(commit, asset_selection=assets("report"), run_config=strict).success
+
+
+def test_the_report_alone_without_replies_keeps_each_commits_colour(dagster, history):
+    commits = history.commit(), history.commit(broken=[0]), history.commit()
+    for commit in commits[:2]:
+        dagster.run(commit)
+    for folder in ("attempts", "assets"):
+        shutil.rmtree(dagster.project.store / folder)
+    for commit in commits:
+        dagster.run(commit, asset_selection=assets("report"))
+    assert [dagster.state(commit) for commit in commits] == ["MATERIALIZED", "FAILED", "FAILED"]
+    verdicts = [stored_verdicts(dagster.project, commit) for commit in commits]
+    assert verdicts == [["pass"], ["fail"], []]
+
+
+@pytest.mark.parametrize("from_dagster", [False, True])
+def test_a_commit_that_deletes_labelled_documents_leaves_a_report_and_a_point(
+    dagster, project, repository, from_dagster
+):
+    documents = [{"id": f"d{n}", "text": f"word{n}"} for n in range(50)]
+    cases = [{"question": f"word{n}", "relevant": [f"d{n}"]} for n in range(50)]
+    project.write("cases.jsonl", cases)
+    project.configure()
+    for kept in (documents, documents[12:]):
+        project.write("corpus.jsonl", kept)
+        repository.git("add", "-A")
+        commit = repository.commit()
+        went_well = dagster.run(commit).success if from_dagster else project.run().code == 0
+    assert not went_well and stored_verdicts(project, commit) == ["error"]
+    (page,) = project.store.glob(f"reports/{commit}/*report.html")
+    assert "12 of the 50 labelled documents are missing" in page.read_text()
+    assert page.name in (project.store / "index.html").read_text()
 
 
 def test_failed_cases_within_the_allowance_fail_no_step(dagster, history):
@@ -124,7 +188,7 @@ def test_failed_cases_within_the_allowance_fail_no_step(dagster, history):
 
 
 @pytest.mark.parametrize("raise_on_error", [False, True])
-def test_under_another_executor_the_report_is_written_and_no_error_is_green(
+def test_in_process_the_report_of_an_error_is_written_and_red(
     dagster, history, repository, raise_on_error
 ):
     commit = repository.commit(message="It has no file of replies")
@@ -133,7 +197,7 @@ def test_under_another_executor_the_report_is_written_and_no_error_is_green(
         evaluate(None).execute_in_process(
             instance=dagster.instance, partition_key=commit, raise_on_error=raise_on_error
         )
-    assert {dagster.state(commit, one) for one in PER_COMMIT} == {"FAILED"}
+    assert dagster.state(commit) == "FAILED"
     assert stored_verdicts(dagster.project, commit) == ["error"]
 
 
@@ -142,7 +206,7 @@ def test_a_retry_of_a_step_whose_input_was_never_made_ends(dagster, history):
     commit = history.commit()
     first = dagster.run(commit)
     assert dagster.tags(first)["rag-eval/verdict"] == "error"
-    alone = dg.ReexecutionOptions(first.run_id, step_selection=["drinks__report"])
+    alone = dg.ReexecutionOptions(first.run_id, step_selection=["drinks__comparison"])
     assert "is not in" in cause(dagster.run(commit, reexecution_options=alone))
 
 
@@ -163,13 +227,12 @@ def test_the_verdict_of_several_suites_is_the_worst(dagster, history):
     assert [tags[f"rag-eval/verdict{name}"] for name in names] == ["fail", "fail", "pass"]
 
 
-def test_a_short_sha_or_a_branch_lands_in_the_commits_own_partition(dagster, history):
+def test_a_short_sha_or_a_branch_is_refused_with_the_full_sha(dagster, history):
     commit = history.commit()
-    assert dagster.tags(dagster.run(commit[:8]))["dagster/partition"] == commit
-    assert (dagster.partitions, dagster.state(commit)) == ([commit], "MATERIALIZED")
-    history.set_replies(commit, broken=[0])
-    dagster.run("main")
-    assert (dagster.partitions, dagster.state(commit)) == ([commit], "FAILED")
+    for typed in (commit[:8], "main"):
+        assert f"another name for {commit}" in cause(dagster.run(typed))
+        assert (dagster.partitions, dagster.state(commit)) == ([commit], None)
+    assert stored_verdicts(dagster.project, commit) == []
 
 
 @pytest.mark.parametrize(

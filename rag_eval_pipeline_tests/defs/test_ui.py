@@ -94,8 +94,19 @@ def test_passed_failed_and_errored_commits_and_a_backfill(project, repository, t
         shows(dots, "green", "red", "red")
         listed = page.locator("[class*=assetListRow] [data-tooltip]")
         assert [one.get_attribute("data-tooltip") for one in listed.all()] == [*commits]
-        page.goto(f"{site}/assets/drinks/retrieval_results?view=partitions")
-        shows(dots, "green", "green", "red")
+        page.goto(f"{site}/assets/drinks/report?view=partitions&partition={failed}")
+        page.get_by_role("button", name=re.compile("historical events")).click()
+        events = page.get_by_role("dialog")
+        events.get_by_role("row").last.get_by_role("cell").first.click()
+        events.get_by_text("Change 2").first.wait_for()
+        events.locator(f"a[href*='/reports/{failed}/']").first.wait_for()
+        page.screenshot(path=tmp_path / "red-partition.png")
+
+        page.goto(f"{site}/assets/drinks/report?view=partitions&partition={errored}")
+        page.get_by_text("View logs").first.click()
+        page.get_by_text("Verdict: error.").first.wait_for()
+        assert not page.get_by_text("Loading run logs").count()
+        page.screenshot(path=tmp_path / "errored-run.png")
 
         page.goto(f"{site}/assets/drinks/report?view=checks&checkDetail=evaluated")
         page.get_by_role("tab", name="Partitions").nth(1).click()

@@ -164,10 +164,11 @@ def test_twelve_commits_score_as_on_one_machine_though_runs_are_lost(
     project.configure({"store": str(tmp_path / "alone")}, **system.suite)
     for number, commit in enumerate(commits[:12]):
         alone = project.run("--commit", commit)
-        # A commit that overtook its parent is decided again, and so has a second report.
         reports = whole_reports(store, commit)
-        assert alone.suite["baseline_sha"] in [one["summary"]["baseline_sha"] for one in reports]
+        assert reports
         for report in reports:
+            # One that overtook its parent gets a new report only if that changes its verdict.
+            assert report["summary"]["baseline_sha"] in (commits[:number] or [None])
             assert report["commit_sha"] == commit
             assert report["summary"]["metrics"] == alone.suite["metrics"]
             assert report["summary"]["verdict"] == alone.suite["verdict"]

@@ -3,9 +3,9 @@
 import pytest
 
 from rag_eval_pipeline.graph import gates, selftest
-from rag_eval_pipeline.graph.sample.documents import read_documents
 from rag_eval_pipeline.graph.sample.projection import project as projected
-from rag_eval_pipeline.graph.scratch import scratch_graph
+from rag_eval_pipeline.graph.sample.projection import read_documents
+from rag_eval_pipeline.graph.selftest import scratch_graph
 from rag_eval_pipeline.graph.sources import live
 from rag_eval_pipeline.graph.sources.falkor import GraphError, Server, connect
 from rag_eval_pipeline_tests.support.falkordb_server import PASSWORD

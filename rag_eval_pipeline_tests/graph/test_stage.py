@@ -18,6 +18,7 @@ from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.decide import decide
 from rag_eval_pipeline.verdict.rules.table import implied_gates
+from rag_eval_pipeline_tests.support.extractions import extraction, without_source, write_lightrag
 from rag_eval_pipeline_tests.support.graphs import EDGES, NODES, SAMPLE, seed, write_graph
 from rag_eval_pipeline_tests.support.projects import json_lines
 
@@ -47,6 +48,25 @@ def test_a_commit_that_drops_an_edge(project, repository):
     assert "Relations removed: 1, such as 'b-links_to-c'." in summary_lines(summary)
     assert examine(project, bad, good, diff={"min_relation_jaccard": 0.6})[1] == ["pass", "pass"]
     assert examine(project, bad, good, diff=False)[1] == ["pass"]
+
+
+def test_an_extracted_graph_gains_only_where_it_loses_nothing(project, repository):
+    whole, commits = extraction(), []
+    for lost in ("doc1.md", "doc2.md", None):
+        write_lightrag(without_source(whole, lost), project.root)
+        repository.git("add", "-A")
+        commits.append(repository.commit())
+    # Today's list of text units is no part of an earlier commit.
+    project.write("kv_store_text_chunks.json", '{"chunk-0-0": {}}')
+    source = {"graphml": "graph_chunk_entity_relation.graphml"}
+    options = parse_options(GraphOptions, {"source": source}, "graph")
+    with Workspace(load_config(project.configure().root), RunOptions()) as workspace:
+        observer = GraphObserver(workspace, "kg", options)
+        censuses = [observer.observe(workspace.commit(sha)) for sha in commits]
+        facts = observer.facts(censuses[2], commits[1])
+        assert "'doc2.md'" in facts.gains(commits[1], commits[2])[0]
+        assert facts.gains(commits[2], commits[1]) == facts.gains(commits[0], commits[1]) == []
+    assert (censuses[0].borrowed, censuses[0].tenants[0].findings.text_units) == (False, None)
 
 
 def test_a_committed_baseline_and_golden_cases(project):

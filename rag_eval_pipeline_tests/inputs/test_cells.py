@@ -148,3 +148,31 @@ def test_an_id_without_its_grade_is_not_dropped_in_silence(files):
 def test_tags_that_differ_only_in_spelling_are_warned_of(files):
     golden = files.golden("g.csv", "question,answer,tags\nA?,a,critical\nB?,b,Critical\n")
     assert "'critical' and 'Critical' are two tags" in golden.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "phrases"),
+    [
+        ("“泳池七点开放。”", ("泳池七点开放。",)),
+        ("「a」、「b; c」", ("a", "b; c")),
+        ('"at seven"; "on Sundays"', ("at seven", "on Sundays")),
+        ("the “pool” opens", ("the “pool” opens",)),
+        ("无", ()),
+    ],
+)
+def test_quotation_marks_are_no_evidence(files, text, phrases):
+    assert cell(files, "Gold Evidence", text).required_evidence == phrases
+
+
+@pytest.mark.parametrize(
+    "passages",
+    [
+        ["| Day | Opens |\n| --- | --- |\n| Monday | 07:00 |"],
+        ["Before.", "|Day|Opens|\n|---|---|\n|Monday||", "After."],
+        ["Hours:\n| Day | Opens |\n| Monday | 07:00 |\nMore.", "Next."],
+        ["Day | Opens\n--- | ---\nMonday | 07:00"],
+    ],
+)
+def test_a_table_within_joined_passages_stays_whole(files, passages):
+    rows = [["input", "expected_output", "context"], ["A?", "a", "|".join(passages)]]
+    assert list(files.case("g.csv", delimited(rows)).relevant_passages) == passages

@@ -1,7 +1,10 @@
 """Which column is read as what."""
 
 import pytest
+import yaml
 
+from rag_eval_pipeline.errors import InputError
+from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.records import Case, Turn
 
 PASSAGE = "Green tea is steeped for two minutes in water that has cooled a little."
@@ -40,6 +43,10 @@ def test_ground_truth_json_keeps_the_origin_of_its_answers(files, origin):
         "qid,q,a,doc_ids",
         "Test ID, Question *, Correct answer (short), Source document(s)",
         "id,Frage,Antwort,source_file",
+        "id,pergunta,resposta_esperada,docs_relevantes",
+        "id,Question,Reponse attendue,Documents pertinents",
+        "id,问题,参考答案,出处",
+        "id,Вопрос,Эталонный ответ,Источник",
     ],
 )
 def test_usual_spellings_in_any_case_or_separator(files, header):
@@ -97,10 +104,42 @@ def test_a_misspelt_label_is_refused_even_in_one_case(files, slip):
     assert files.cases("g.yaml", columns={slip: "metadata"})[1].metadata == {slip: ["b"]}
 
 
-@pytest.mark.parametrize("name", ["relavent", "expected_concept", "gold_pages"])
-def test_a_column_that_may_be_a_label_is_warned_of(files, name):
-    golden = files.golden("g.json", [{"question": "A?", "answers": ["x"], name: ["b"]}])
+@pytest.mark.parametrize("name", ["expected_concept", "gold_pages", "expected_answer_v2"])
+def test_a_column_that_could_add_nothing_to_the_labels_is_warned_of(files, name):
+    golden = files.golden("g.json", [{"question": "A?", "answers": ["x"], name: ["b"]}]).settled()
     assert f"'{name}' is kept as metadata" in golden.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "field", "value"),
+    [
+        ({"question": "A?", "answer": "x", "relavent": ["b"]}, "relevant", {"b": 1}),
+        ({"question": "A?", "answer": "x", "Kaynak": "tea.md"}, "relevant", {"tea.md": 1}),
+        ({"question": "A?", "answer": "x", "gold_doc_titles": ["T"]}, "relevant", {"T": 1}),
+        ({"question": "A?", "doc_id": "d", "SME answer: v2": "Yes"}, "answers", ("Yes",)),
+        ({"question": "A?", "doc_id": "d", "人工答案": "是"}, "answers", ("是",)),
+        ({"question": "A?", "answer": "x", "never_say": ["b"]}, "must_not_contain", ("b",)),
+        ({"question": "A?", "answer": "x", "out_of_scope": True}, "answerable", False),
+        ({"question": "A?", "answer": "x", "chunk": PASSAGE}, "relevant_passages", (PASSAGE,)),
+        ({"question": "A?", "answer": "x", "expected_faq_id": "f1"}, "relevant", {"f1": 1}),
+        ({"question": "A?", "answer": "x", "banned_topics": ["b"]}, "must_not_contain", ("b",)),
+        ({"input": "A?", "label": "Yes"}, "answers", ("Yes",)),
+        ({"question": "A?", "Lösung": "Ja", "topic": "Tee"}, "answers", ("Ja",)),
+        ({"Soru": "Çay?", "Cevap": "Evet", "Belge": "çay.md"}, "answers", ("Evet",)),
+    ],
+)
+def test_a_label_that_is_left_unread_stops_with_a_block_that_reads_it(files, row, field, value):
+    with pytest.raises(InputError) as stopped:
+        files.golden("g.json", [row]).settled()
+    block = stopped.value.remedy.partition("\n")[2]
+    assert excerpt([*row.values()][1 if "Lösung" in row else -1], 40) in block
+    (case,) = files.golden("g.json", **yaml.safe_load(block)).settled().cases
+    assert getattr(case, field) == value
+
+
+def test_questions_with_remarks_and_no_label_need_no_block(files):
+    rows = [{"query": f"{n}?", "notes": f"from {n}", "team": "tea", "asked": n} for n in range(3)]
+    assert len(files.golden("g.json", rows).settled().cases) == 3
 
 
 def test_extra_fields_of_a_case_in_our_own_shape_stay_metadata(files):
@@ -253,8 +292,8 @@ def test_source_documents_and_relevant_texts_are_labels(files):
 
 def test_one_source_for_every_case_may_be_the_name_of_a_dataset(files):
     rows = [{"query": f"Tea {number}?", "source": "wiki"} for number in range(3)]
-    assert "the same in every case" in files.golden("g.json", rows).warnings[0]
-    assert files.golden("g.json", [row | {"source": "tea.md"} for row in rows]).warnings == []
+    assert "the same in every case" in str(files.golden("g.json", rows).doubt)
+    assert files.golden("g.json", [row | {"source": "tea.md"} for row in rows]).doubt is None
 
 
 def test_a_grade_applies_to_a_chunk_and_its_document(files):
@@ -270,10 +309,9 @@ def test_a_grade_in_words_applies_to_a_document_and_its_passage(files):
 
 
 @pytest.mark.parametrize("column", ["label", "rating"])
-def test_a_zero_that_is_not_read_as_a_grade_is_warned_of(files, column):
+def test_a_zero_that_is_not_read_as_a_grade_is_a_doubt(files, column):
     content = f"query,doc_id,answer,{column}\nA?,a,x,1\nA?,b,x,0\n"
-    [warning] = files.golden("g.csv", content).warnings
-    assert f"columns: {{grades: {column}}}" in warning
+    assert f"{column}: grades" in str(files.golden("g.csv", content).doubt)
     assert files.case("g.csv", columns={"grades": column}).relevant == {"a": 1, "b": 0}
 
 

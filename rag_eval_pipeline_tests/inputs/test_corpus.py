@@ -186,3 +186,9 @@ def test_names_in_a_zip_from_macos_keep_their_accents(files):
 def test_a_file_that_is_one_document(files, name, columns):
     found = files.documents("a.json", {"id": "a", "title": "Tea", name: "Steep."}, columns=columns)
     assert found == [Document("a", "Steep.", "Tea")]
+
+
+def test_names_in_a_zip_from_a_russian_windows_keep_their_letters(files):
+    name = "Правила бассейна.md"
+    unflagged = zipped({"x" * len(name): "y"}).replace(b"x" * len(name), name.encode("cp866"))
+    assert [document.id for document in files.documents("c.zip", unflagged)] == [name]

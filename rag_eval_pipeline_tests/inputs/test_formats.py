@@ -196,6 +196,34 @@ def test_spreadsheet_cells_without_a_sound_value_are_refused(files):
         assert expected in message
 
 
+def test_sheets_with_like_columns_are_one_set(files):
+    pool = [["Pool"], ["ID", "Question", "Answer"], [1, "When?", "At 7"], [None, "Total", 1]]
+    gym = [["answer", "question", "id", "owner"], ["Roof", "Where?", 1, "Zoë"]]
+    cases = files.cases("g.xlsx", workbook(**{"Pool, spa": pool, "Gym": gym, "Notes": [["Hi"]]}))
+    assert [(case.id, case.question, case.answers, case.tags) for case in cases] == [
+        ("Pool, spa/1", "When?", ("At 7",), ("Pool, spa",)),
+        ("Gym/1", "Where?", ("Roof",), ("Gym",)),
+    ]
+    other = [["question", "sources"], ["Why?", "a.md"]]
+    assert "could be meant" in files.refusal("g.xlsx", workbook(Gym=gym, Other=other))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [["", "Average", "", "0,75", "FALSE"]],
+        [["Total (n=2)", "", "", "75%", ""], ["", "MRR@10", "", "0.5", ""]],
+        [["", "平均", "", "0.75", ""]],
+        [["", "", "", "0.75", ""]],
+    ],
+)
+def test_a_footer_is_no_case(files, footer):
+    rows = [["1", "Average", "12", "1", "no"], ["2", "Total revenue", "12", "0.5", "no"]]
+    header = ["id", "question", "answer", "mrr", "is_unanswerable"]
+    cases = files.cases("g.csv", delimited([header, *rows, *footer]))
+    assert [case.question for case in cases] == ["Average", "Total revenue"]
+
+
 def test_several_sheets_of_cases_need_a_choice(files):
     content = workbook(Old=TABLE[:2], New=TABLE)
     assert "'Old', 'New'" in files.refusal("g.xlsx", content)
@@ -216,9 +244,9 @@ def test_parquet_structs_do_not_lend_rows_each_others_keys(files):
 
 def test_rows_and_keys_that_are_probably_not_cases_are_warned_of(files):
     golden = files.golden("g.csv", "question,answer\nA?,a\n# old ones\nTotal,1\n")
-    assert [case.question for case in golden.cases] == ["A?", "Total"]
+    assert [case.question for case in golden.cases] == ["A?"]
     assert "line 3: taken for a comment" in golden.warnings[0]
-    assert "line 4: this looks like a row of totals" in golden.warnings[1]
+    assert "line 4: this sums up the table" in golden.warnings[1]
     golden = files.golden("g.yaml", "doctype: faq\ncases: [{question: A, answer: a}]")
     assert "'doctype' applies to no case" in golden.warnings[0]
 

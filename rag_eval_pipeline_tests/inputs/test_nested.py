@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval_pipeline.inputs.paths import reach
+from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.records import Case, Turn
+from rag_eval_pipeline.targets.mapping.options import ReplyMapping
+from rag_eval_pipeline.targets.mapping.reader import ReplyReader
 from rag_eval_pipeline_tests.support.golden_files import delimited, parquet
 from rag_eval_pipeline_tests.support.projects import json_lines
 
@@ -50,6 +52,7 @@ def test_paths_reach_keys_positions_every_item_and_chosen_items(golden):
         "seen[*].name": ["gym", "pool"],
         "seen.name": ["gym", "pool"],
         "$.seen[0].name": ["gym"],
+        "Seen[*].Name": ["gym", "pool"],
     }.items():
         read = golden(row, **columns, relevant=path)
         assert labels(read) == (POOL, (SEVEN,), dict.fromkeys(found, 1))
@@ -60,7 +63,7 @@ def test_a_path_that_is_wrong_or_doubtful_is_named(files):
     rows = [{"question": "A?", "seen": [{"id": "a", "ok": False}]}, {"question": "B?", "seen": "b"}]
     files.write("g.json", rows)
     assert "'seen[*].idd', which" in files.refusal("g.json", columns={"relevant": "seen[*].idd"})
-    assert "not a valid path" in files.refusal("g.json", columns={"relevant": "seen[*"})
+    assert "not a JSON path" in files.refusal("g.json", columns={"relevant": "seen[*"})
     bare, partial = files.golden("g.json", columns={"relevant": "seen[?@.ok].id"}).warnings
     assert "[?@.ok == true]" in bare and "finds nothing" in partial
 
@@ -84,8 +87,9 @@ def test_a_path_leads_to_the_value_that_was_put_there(steps):
     for step in reversed(steps):
         value = [*["other"] * step, value] if isinstance(step, int) else {"z": "other", step: value}
     path = "top" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    assert reach({"top": value}, path) == "found"
-    assert reach({"top": json.dumps(value) if steps else value}, path) == "found"
+    assert column_value({"top": value}, path) == "found"
+    assert column_value({"top": json.dumps(value) if steps else value}, path) == "found"
+    assert ReplyReader(ReplyMapping(answer=path)).read({"top": value}, "").answer == "found"
 
 
 @pytest.mark.parametrize(

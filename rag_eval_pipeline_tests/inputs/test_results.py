@@ -8,6 +8,7 @@ import pytest
 from rag_eval_pipeline.errors import ConfigError, InputError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
+from rag_eval_pipeline.inputs.filters import with_filtered_fields
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Reply, Request, Source, Turn
 from rag_eval_pipeline.targets.base import TargetContext
@@ -43,7 +44,8 @@ def ask(target, *requests):
     outcomes = []
     target.check()
     target.ask(requests or [Request("q1", POOL)], outcomes.append)
-    return [outcome.reply or outcome.error for outcome in outcomes]
+    # As they are stored for a case without filters.
+    return [one.error or with_filtered_fields(one.reply, {}) for one in outcomes]
 
 
 def cells(row):
@@ -260,13 +262,25 @@ def test_beside_a_sign_of_a_run_vague_names_are_results(files, sign, column):
         ({"question": "A?", "answer": "x", "retrieved_contexts": ["c"]}, "answer"),
         ({"question": "A?", "passages": [{"text": OPENS, "score": 0.83}]}, "passages"),
         ({"input": "A?", "output": "x", "latency": 2}, "output"),
-        ({"question": "A?", "answer": "x", "contexts": ["c"]}, "answer"),
     ],
 )
-def test_a_label_that_may_be_an_output_is_warned_of(files, row, doubted):
+def test_a_label_that_may_be_an_output_is_a_doubt(files, row, doubted):
     golden = files.golden("g.json", [row])
-    assert doubted in golden.columns and f"'{doubted}'" in golden.warnings[0]
-    assert files.golden("g.json", columns={doubted: golden.columns[doubted]}).warnings == []
+    assert doubted in golden.columns and f"'{doubted}'" in str(golden.doubt)
+    assert files.golden("g.json", columns={doubted: golden.columns[doubted]}).doubt is None
+
+
+def test_an_answer_beside_contexts_is_a_label_with_a_warning(files):
+    golden = files.golden("g.json", [{"question": "A?", "answer": "x", "contexts": ["c"]}])
+    assert golden.settled().cases[0].answers == ("x",) and "as in Ragas" in golden.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["r.csv", "list.json"])
+@pytest.mark.parametrize("found", [[""], [" ", OPENS], [{"text": ""}], [None]])
+def test_an_empty_context_is_no_source(files, name, found):
+    row = RAGAS | {"retrieved_contexts": found}
+    sources = BY_TEXT[: OPENS in found]
+    assert ask(target(files, name, SAVED[name](row))) == [Reply(SEVEN, sources=sources)]
 
 
 def test_results_that_people_graded_are_labels(files):

@@ -133,6 +133,14 @@ def test_deepeval_as_json_and_as_csv(files):
     assert files.case("g.csv", delimited([row, (row | {"context": "one|two"}).values()])) == case
 
 
+def test_deepeval_conversations(files):
+    said = [("user", "Who?"), ("assistant", "Mara."), ("user", "Why?")]
+    turns = [{"role": role, "content": text} for role, text in said]
+    row = {"scenario": "A child asks", "expected_outcome": "Explains", "turns": turns}
+    (case,) = files.golden("g.json", [row]).settled().cases
+    assert (case.question, case.history) == ("Why?", (Turn("Who?", "Mara."),))
+
+
 def test_llamaindex_datasets(files):
     example = {"query": "A?", "query_by": {"model_name": "m", "type": "ai"}}
     example |= {"reference_contexts": ["c"], "reference_answer": "a", "reference_answer_by": None}
@@ -174,12 +182,11 @@ tests:
         (),
         (),
     ]
-    assert "Name that file" in files.refusal("p.yaml", "tests: file://tests.csv")
 
 
 def test_labels_keyed_by_their_question_are_not_taken_for_questions(files):
     tree = {"Tea?": ["tea.md", "pot.md"], "Name a bean.": ["cocoa.md"]}
-    assert "Map one of 'value'" in files.golden("g.json", tree).warnings[0]
+    assert "value: relevant" in str(files.golden("g.json", tree).unlabelled)
     cases = files.cases("g.json", columns={"relevant": "value"})
     assert {case.question: list(case.relevant) for case in cases} == tree
     assert files.case("g.json", {"Tea?": {"answer": "Yes"}}).answers == ("Yes",)

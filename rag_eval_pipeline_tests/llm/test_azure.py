@@ -6,6 +6,7 @@ from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.llm.chat import CallFailed
 from rag_eval_pipeline.llm.choice import make_provider, overlaid
 from rag_eval_pipeline_tests.support.language_models import KEY, ask, open_model
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 pytestmark = pytest.mark.parametrize("server", ["openai"], indirect=True)
 AZURE_KEY = "azure-key-for-tests-42"
@@ -78,7 +79,7 @@ def test_a_credential_in_headers_is_the_only_one_and_is_never_shown(
     monkeypatch.setenv("ENTRA", "entra-token-for-tests")
     headers = {sent: "Bearer ${ENTRA}", "X-Team": "search"}
     server.first = [(401, {"error": "entra-token-for-tests has expired"})]
-    with pytest.raises(CallFailed, match=r"\[redacted\] has expired"):
+    with raises_showing(CallFailed, match=r"\[redacted\] has expired"):
         ask(open_model(tmp_path, azure(server, provider=provider, headers=headers, **version)))
     got = server.calls[0].headers
     assert got.get_all(sent) == ["Bearer entra-token-for-tests"]

@@ -10,8 +10,7 @@ import pytest
 from botocore.loaders import Loader
 
 from rag_eval_pipeline.llm.calling import Calling
-from rag_eval_pipeline.llm.chat import CallFailed, Completion
-from rag_eval_pipeline.llm.reading import read_prose
+from rag_eval_pipeline.llm.chat import CallFailed, Completion, read_prose
 from rag_eval_pipeline.metrics.judges.model_judge import Correctness
 from rag_eval_pipeline_tests.support.language_models import (
     BODIES,
@@ -21,9 +20,11 @@ from rag_eval_pipeline_tests.support.language_models import (
     ask_many,
     open_model,
 )
+from rag_eval_pipeline_tests.support.terminal import raises_showing, shown
 
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 THROTTLED = (429, {"error": "Too many requests", "message": "Too many requests"})
+NO_FORMAT = "output_config.format: Extra inputs are not permitted"
 every_provider = pytest.mark.parametrize("server", BODIES, indirect=True)
 on_openai = pytest.mark.parametrize("server", ["openai"], indirect=True)
 on_bedrock = pytest.mark.parametrize("server", ["bedrock"], indirect=True)
@@ -82,6 +83,8 @@ def test_refused_parameters_are_learned_once(server, tmp_path, concurrency):
         ("bedrock", "temperature", "`temperature` is deprecated for this model."),
         ("bedrock", "temperature", "This model doesn't support the temperature field."),
         ("bedrock", "outputConfig", "This model doesn't support the outputConfig field."),
+        ("bedrock", "outputConfig", f"The model returned the following errors: {NO_FORMAT}"),
+        ("openai", "response_format", NO_FORMAT),
     ],
     indirect=["server"],
 )
@@ -103,7 +106,27 @@ def test_only_the_refused_parameter_is_left_out(server, tmp_path, name, said):
 def test_a_parameter_that_is_only_mentioned_is_still_sent(server, tmp_path, said):
     server.first = [rejection(said)[0]]
     first, _ = ask_many(open_model(tmp_path, server.block(concurrency=1)), 2)
-    assert said in str(first) and {"max_tokens", "temperature"} <= server.calls[1].body.keys()
+    assert said in shown(first) and {"max_tokens", "temperature"} <= server.calls[1].body.keys()
+
+
+@pytest.mark.parametrize("server", ["anthropic", "bedrock", "openai"], indirect=True)
+def test_the_greeting_meets_what_a_judges_schema_would(server, tmp_path):
+    def refusing(said):
+        return lambda call: rejection(said) if "json_schema" in json.dumps(call.body) else None
+
+    server.fault = refusing(NO_FORMAT)
+    assert "so the requests were adapted" in open_model(tmp_path, server.block()).greet()
+    server.fault = refusing("Something else is wrong.")
+    with pytest.raises(CallFailed, match="HTTP 400"):
+        open_model(tmp_path, server.block()).greet()
+
+
+@pytest.mark.parametrize("server", ["anthropic", "bedrock"], indirect=True)
+def test_an_effort_that_is_refused_is_an_error_and_costs_no_schema(server, tmp_path):
+    server.fault = lambda call: rejection("This model does not support output_config.effort")
+    with pytest.raises(CallFailed, match="HTTP 400"):
+        ask(open_model(tmp_path, server.block(reasoning_effort="low")), schema=SCHEMA)
+    assert len(server.calls) == 1
 
 
 @on_openai
@@ -124,7 +147,7 @@ def test_the_same_rejection_again_and_again_stops_the_rest(server, tmp_path, ans
     server.fault = out_of_credit
     replies = ask_many(open_model(tmp_path, server.block(concurrency=1)), 200)
     assert len(server.calls) == answered + rejected
-    assert "credit balance" in str(replies[-1]) and "no more were sent" in str(replies[-1])
+    assert "credit balance" in shown(replies[-1]) and "no more were sent" in str(replies[-1])
 
 
 @on_openai
@@ -143,9 +166,9 @@ def test_rejections_that_blame_the_prompt_cost_only_their_cases(server, tmp_path
 
 
 @every_provider
-@pytest.mark.parametrize("seconds", [10, 60])
-def test_a_throttle_without_retry_after_is_waited_out(server, tmp_path, clock, seconds):
-    server.fault = lambda call: (THROTTLED, False) if clock() < seconds else None
+@pytest.mark.parametrize(("status", "seconds"), [(429, 10), (429, 60), (503, 8), (529, 60)])
+def test_a_busy_service_without_retry_after_is_waited_out(server, tmp_path, clock, status, seconds):
+    server.fault = lambda call: rejection("Busy", status) if clock() < seconds else None
     replies = ask_many(open_model(tmp_path, server.block(backoff=0.5)), 12)
     assert [reply.text for reply in replies] == ["Hello."] * 12
     assert len(server.faults) <= 4 * 10
@@ -193,7 +216,7 @@ def test_an_error_inside_a_200_counts_as_its_code_says(server, tmp_path, place, 
     server.first = [(200, error if place == "body" else body)]
     first, _ = ask_many(open_model(tmp_path, server.block(concurrency=1)), 2)
     assert len(server.calls) == calls
-    assert first.text == "Hello." if calls == 3 else "Upstream said no" in str(first)
+    assert first.text == "Hello." if calls == 3 else "Upstream said no" in shown(first)
 
 
 @on_openai
@@ -205,9 +228,17 @@ def test_content_in_parts_is_read_without_the_thinking(server, tmp_path):
 
 
 @on_openai
-def test_a_filtered_reply_without_a_message_is_a_refusal(server, tmp_path):
-    server.first = [(200, {"choices": [{"index": 0, "finish_reason": "content_filter"}]})]
-    with pytest.raises(CallFailed, match="refused"):
+@pytest.mark.parametrize(
+    ("reason", "message", "said"),
+    [
+        ("content_filter", {}, "content_filter"),
+        ("content_filter: RECITATION", {"message": {"role": "assistant"}}, "RECITATION"),
+        ("SAFETY", {"message": {"role": "assistant", "content": "Half of"}}, "Half of"),
+    ],
+)
+def test_a_filtered_reply_is_a_refusal(server, tmp_path, reason, message, said):
+    server.first = [(200, {"choices": [{"index": 0, "finish_reason": reason, **message}]})]
+    with raises_showing(CallFailed, f"refused.*{said}"):
         ask(open_model(tmp_path, server.block()))
 
 
@@ -256,7 +287,7 @@ def test_bedrocks_api_key_is_used_unless_it_is_empty(server, tmp_path, monkeypat
     assert server.calls[0].headers["Authorization"].startswith("AWS4-HMAC-SHA256")
     monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "bedrock-key-for-tests")
     # The client chooses the key, and then will not send it to a server without TLS.
-    with pytest.raises(CallFailed, match="Bearer authorization requires an HTTPS"):
+    with raises_showing(CallFailed, match="Bearer authorization requires an HTTPS"):
         ask(open_model(tmp_path, server.block()), "Another")
 
 
@@ -268,5 +299,5 @@ def test_a_boto3_without_structured_output_is_named(server, tmp_path, monkeypatc
     folder.mkdir(parents=True)
     (folder / "service-2.json").write_text(json.dumps(older))
     monkeypatch.setenv("AWS_DATA_PATH", str(tmp_path))
-    with pytest.raises(CallFailed, match=r"outputConfig.*Install boto3 1\.42\.42"):
+    with raises_showing(CallFailed, match=r"outputConfig.*Install a newer boto3"):
         ask(open_model(tmp_path, server.block()), schema=SCHEMA)

@@ -1,6 +1,7 @@
 """Each maker's real client, against a loopback server that follows the documented protocol."""
 
 import json
+import random
 import threading
 import time
 
@@ -11,6 +12,7 @@ from rag_eval_pipeline.llm.chat import CallFailed
 from rag_eval_pipeline.llm.providers.ollama import server_url
 from rag_eval_pipeline_tests.support.language_models import BODIES, KEY, ask, ask_many, open_model
 from rag_eval_pipeline_tests.support.servers import free_port
+from rag_eval_pipeline_tests.support.terminal import shown
 
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 every_provider = pytest.mark.parametrize("server", BODIES, indirect=True)
@@ -52,8 +54,8 @@ def test_transient_failures_are_retried_up_to_the_limit(server, tmp_path):
         (200, "<html>Down</html>"),
     ]
     assert ask(open_model(tmp_path, server.block(retries=4))) == "Hello."
-    server.calls, server.first = [], [(503, busy)] * 5
-    with pytest.raises(CallFailed, match="HTTP 503"):
+    server.calls, server.first = [], [(500, busy)] * 5
+    with pytest.raises(CallFailed, match="HTTP 500"):
         ask(open_model(tmp_path, server.block(retries=2)), "Another")
     assert len(server.calls) == 3
 
@@ -103,7 +105,7 @@ def test_a_spent_quota_is_not_waited_for_and_an_echoed_key_is_not_shown(server, 
     server.first = [(429, {"error": f"{KEY} is over its cap"}, {"x-should-retry": "false"})]
     failures = ask_many(open_model(tmp_path, server.block(concurrency=1)), 3)
     assert len(server.calls) == 1
-    assert all("[redacted] is over its cap" in str(one) for one in failures)
+    assert all("[redacted] is over its cap" in shown(one) for one in failures)
 
 
 def test_retry_after_is_obeyed_unless_it_is_too_long(server, tmp_path):
@@ -122,6 +124,54 @@ def test_ollamas_window_grows_with_the_prompt_and_a_fixed_one_is_never_overrun(s
     with pytest.raises(CallFailed, match="Nothing was cut"):
         ask(open_model(tmp_path, server.block(context_tokens=4096)), "word " * 5000)
     assert len(server.calls) == 1
+
+
+def test_ollamas_window_never_shrinks_so_its_model_is_seldom_loaded_again(server, tmp_path):
+    chance, models = random.Random(1), [open_model(tmp_path, server.block()) for _ in range(2)]
+    for number in range(100):
+        ask(chance.choice(models), f"{number} " + "word " * chance.choice([10, 1500, 5000]))
+    windows = [call.body["options"]["num_ctx"] for call in server.calls]
+    assert windows == sorted(windows) and len(set(windows)) <= 3
+
+
+@every_provider
+def test_effort_and_extra_fields_are_sent_and_set_recordings_apart(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("TENANT", "tenant-Zq81Lm90xYv")
+    extra = {"options": {"top_k": 5}, "user": "${TENANT}"}
+    for options in (
+        {},
+        {"reasoning_effort": "low"},
+        {"reasoning_effort": "low", "extra_body": extra},
+    ):
+        model = open_model(tmp_path, server.block(recordings="kept", **options))
+        ask(model, schema=SCHEMA)
+    first, _, body = (call.body for call in server.calls)
+    assert '"low"' not in json.dumps(first) and "additionalProperties" in json.dumps(body)
+    effort = {
+        "ollama": lambda: body["think"],
+        "anthropic": lambda: body["output_config"]["effort"],
+        "bedrock": lambda: body["outputConfig"]["effort"],
+        "openai": lambda: body["reasoning_effort"],
+    }
+    assert effort[server.provider]() == "low"
+    fields = body.get("additionalModelRequestFields", body)
+    assert (fields["options"]["top_k"], fields["user"]) == (5, "tenant-Zq81Lm90xYv")
+    assert server.provider != "ollama" or body["options"]["num_ctx"] == 4096
+    assert "top_k" not in json.dumps(model.identity())
+
+
+@pytest.mark.parametrize("extra", [{"truncate": True}, {"options": {"num_ctx": 9}}, {"model": "x"}])
+def test_extra_fields_cannot_undo_the_guard_or_the_recordings(tmp_path, extra):
+    with pytest.raises(ConfigError, match="cannot replace"):
+        open_model(tmp_path, {"provider": "ollama", "extra_body": extra})
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_thinking_that_only_the_total_holds_is_counted(server, tmp_path):
+    usage = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 318}
+    server.first = [(200, BODIES["openai"]("Hello.") | {"usage": usage})]
+    ask(model := open_model(tmp_path, server.block()))
+    assert model.usage.counts()["output_tokens"] == 307
 
 
 def test_a_missing_key_is_named_except_in_strict_replay(tmp_path, monkeypatch):

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from rag_eval_pipeline.llm.chat import CallFailed
-from rag_eval_pipeline.llm.reading import read_prose
+from rag_eval_pipeline.llm.chat import CallFailed, read_prose
 from rag_eval_pipeline_tests.support.language_models import open_model, real_ollama
 from rag_eval_pipeline_tests.support.mcp_search_server import serving
 from rag_eval_pipeline_tests.support.projects import CASES

@@ -4,8 +4,7 @@ import pytest
 
 from rag_eval_pipeline.config import S3Config
 from rag_eval_pipeline.errors import StoreError
-from rag_eval_pipeline.llm.chat import CallFailed
-from rag_eval_pipeline.llm.reading import read_prose
+from rag_eval_pipeline.llm.chat import CallFailed, read_prose
 from rag_eval_pipeline.store.s3 import S3Store
 from rag_eval_pipeline_tests.support.language_models import ModelServer, open_model, scripted
 

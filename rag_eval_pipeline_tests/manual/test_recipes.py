@@ -5,9 +5,11 @@ import shlex
 import pytest
 import yaml
 
+from rag_eval_pipeline.config import load_config
+from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.manual import code_blocks
-from rag_eval_pipeline_tests.support.projects import DOCUMENTS
+from rag_eval_pipeline_tests.support.projects import CASES, DOCUMENTS
 
 LEAVE = {"answer": "You have 25 days.", "sources": ["leave.md"]}
 
@@ -45,8 +47,9 @@ def test_no_golden_set_yet(project, service):
     project.write("queries.csv", "question\n" + "".join(f"Leave in year {n}?\n" for n in range(10)))
     *setup, run = prepare(project, "No golden set yet", service)
     assert "target calls: 10" in succeed(project, *setup, [*run, "--dry-run"]).stderr
-    (suite,) = yaml.safe_load((project.root / "rag-eval.yaml").read_text())["suites"].values()
-    assert {"metric": "assessed_relevance@10", "max_drop": 0.02, "blocking": True} in suite["gates"]
+    with Evaluation(load_config(project.root)) as evaluation:
+        ((gate,),) = (pipeline.scorer().suite.gates for pipeline in evaluation.suites.values())
+    assert (gate.name, gate.blocking) == ("assessed_relevance@10 no worse", True)
 
 
 def test_a_noisy_model(project, service):
@@ -68,6 +71,40 @@ def test_access_control(project, service):
     ):
         service.respond = lambda call, reply=reply: (200, reply)
         assert project.rag_eval(*run, INTERN_TOKEN="intern-token").code == 1
+
+
+def test_tenants_and_other_filters(project, service):
+    def serve(*tenants):
+        sources = [{"id": "leave.md", "metadata": {"tenant": tenant}} for tenant in tenants]
+        service.respond = lambda call: (200, LEAVE | {"sources": sources})
+
+    serve("acme")
+    assert succeed(project, *prepare(project, "Tenants and other filters", service)).mean("checks")
+    assert service.calls[-1].body["filters"] == {"tenant": "acme"}
+    serve("acme", "bolt")
+    assert project.run().code == 1
+
+
+def test_an_agent(project, service):
+    def serve(*tools):
+        calls = [{"name": tool, "args": {}} for tool in tools]
+        messages = [{"type": "ai", "content": LEAVE["answer"], "tool_calls": calls}]
+        service.respond = lambda call: (200, {"messages": messages})
+
+    serve("search")
+    assert succeed(project, *prepare(project, "An agent", service)).mean("checks") == 1
+    serve("search", "delete_leave")
+    assert "it calls delete_leave()" in project.run().suite["gates"][0]["message"]
+
+
+def test_evidence_that_the_model_never_saw(project, service):
+    case = {"question": "Leave?", "relevant": ["leave.md"], "answers": ["25 days"]}
+    project.write("golden.yaml", yaml.safe_dump([case]))
+    reply = {"answer": "I don't know.", "sources": ["a.md", "b.md", "c.md", "leave.md"]}
+    service.respond = lambda call: (200, reply)
+    finished = succeed(project, *prepare(project, "Evidence that the model never saw", service))
+    assert finished.report()["cases"][0]["cause"] == "retrieved but not in the prompt"
+    assert finished.mean("Recall@10") == 1
 
 
 def test_choosing_a_chunk_size(project):
@@ -99,8 +136,8 @@ def test_accepting_a_drop_on_a_branch_and_after_a_squash(project, repository):
     repository.git("switch", "main")
     repository.git("merge", "--squash", "faster")
     repository.commit(message="Squashed")
-    assert project.run().code == 1 and succeed(project, *recipe).suite["verdict"] == "pass"
-    assert "Half the latency" in succeed(project, ["history"]).stderr
+    assert succeed(project, ["run"]).suite["verdict"] == "pass"
+    assert "Half the latency" in succeed(project, ["history", "--all"]).stderr
 
 
 def test_coming_from_ragas(project):
@@ -121,6 +158,14 @@ def test_coming_from_promptfoo(project, service):
     promptfoo = {"prompts": ["{{query}}"], "providers": ["echo"], "tests": tests}
     project.write("promptfooconfig.yaml", yaml.safe_dump(promptfoo))
     init, run = prepare(project, "Coming from promptfoo", service)
-    assert "'javascript' is not run" in succeed(project, init, run).stderr
+    assert "says: 1 'javascript'" in succeed(project, init, run).stderr
     service.respond = lambda call: (200, LEAVE | {"answer": "Twenty days."})
     assert project.rag_eval(*run).code == 1
+
+
+def test_deciding_what_to_improve(project):
+    project.write("corpus.jsonl", [document | {"title": "Drinks"} for document in DOCUMENTS])
+    project.write("cases.jsonl", CASES)
+    run, compare = prepare(project, "Deciding what to improve")
+    assert "Advice: In 3 cases a plain keyword search" in succeed(project, run).stderr
+    assert succeed(project, compare).json["rankings"]["support"]["best"] == "support-full-text"

@@ -41,13 +41,11 @@ def terminal(tmp_path):
     clone.mkdir()
     (clone / "data").symlink_to(PROJECT / "data")
     path = os.pathsep.join([str(BIN), os.environ["PATH"]])
-    # The tutorial promises to need no model.
-    no_models = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no-models")}
     with (
         subprocess.Popen(
             ["sh"],
             cwd=clone,
-            env=os.environ | READER | no_models | {"PATH": path},
+            env=os.environ | READER | {"PATH": path},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

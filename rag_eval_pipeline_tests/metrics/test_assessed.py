@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rag_eval_pipeline.config import AssessorConfig
+from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
 from rag_eval_pipeline.metrics.assessor import Passage
 from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
@@ -69,11 +69,11 @@ def test_assessed_relevance_rewards_early_and_many_relevant_passages(project, te
     assert ("no known text" in run.stderr) == (None in texts)
 
 
-def test_its_gate_only_warns_unless_it_is_blocking(project):
+def test_its_gate_blocks_unless_it_is_told_not_to(project):
     gate, sources = {"metric": "assessed_relevance@3", "min": 0.5}, [{"id": "a", "text": "towels"}]
-    warned = assessed(project, sources, gates=[gate])
+    warned = assessed(project, sources, gates=[gate | {"blocking": False}])
     assert (warned.code, warned.suite["gates"][0]["verdict"]) == (0, "fail")
-    assert assessed(project, sources, gates=[gate | {"blocking": True}]).code == 1
+    assert assessed(project, sources, gates=[gate]).code == 1
 
 
 def test_a_dry_run_counts_a_call_for_each_passage(project):
@@ -130,14 +130,10 @@ def test_it_warns_of_a_target_that_reranks_with_the_same_model(project):
     assert "English" not in run.stderr
 
 
-@pytest.mark.parametrize(
-    ("questions", "warned"),
-    [
-        (["Wann macht das Schwimmbad am Sonntag auf?", "Wo gibt es Handtücher?"], True),
-        (["游泳池几点开门？"], True),
-        (["pool hours", "gym towels", "café prices", "parking", "late checkout"], False),
-        (["When does the café open?"], False),
-    ],
-)
-def test_it_warns_of_questions_that_are_not_english(questions, warned):
-    assert bool(LocalAssessor(AssessorConfig()).warnings(questions, {})) == warned
+def test_other_languages_get_a_multilingual_model_or_a_warning_for_the_english_one():
+    def in_german(**options):
+        return LocalAssessor(AssessorConfig(**options), language=lambda: "de")
+
+    assert "mmarco" in in_german().identity()["model"] and not in_german().warnings([], {})
+    assert "made for English" in in_german(model=DEFAULT_ASSESSOR).warnings([], {})[0]
+    assert LocalAssessor(AssessorConfig()).identity()["model"] == DEFAULT_ASSESSOR

@@ -16,6 +16,15 @@ from rag_eval_pipeline_tests.support.similarity import measure, trial
         ("The  Eiffel Tower!", ["eiffel tower"], 1, 1),
         ("tower eiffel", ["eiffel tower"], 0, 1),
         ("red red red fox", ["red fox ran"], 0, 4 / 7),
+        ("25 mg", ["2.5 mg"], 0, 0.5),
+        ("18 °C", ["−18 °C"], 0, 0.5),
+        ("35 days", ["3-5 days"], 0, 0.5),
+        ("3–5 days", ["3-5 days."], 1, 1),
+        ("12 cup", ["1/2 cup"], 0, 0.5),
+        ("5", [".5"], 0, 0),
+        ("25", ["2,5"], 0, 0),
+        ("$1,000.", ["1000"], 1, 1),
+        ("COVID-19", ["covid19"], 1, 1),
         ("another", ["other"], 0, 0),
         ("the", ["Paris", "a"], 0, 0),
         ("A.", ["a"], 1, 1),
@@ -64,9 +73,9 @@ def test_applicability(case, why):
 
 
 def test_squads_own_rules_take_the_answer_as_it_came():
-    trials = [trial("九時。", "九時"), trial("Hello! Seven", "seven")]
+    trials = [trial("九時。", "九時"), trial("Hello! Seven", "seven"), trial("25", "2.5")]
     found = measure(TokenF1, trials, rules="squad")
-    assert [one.value for one in found] == [0, pytest.approx(2 / 3)]
+    assert [one.value for one in found] == [0, pytest.approx(2 / 3), 1]
 
 
 def test_the_id_of_a_source_in_brackets_is_a_citation():

@@ -190,6 +190,6 @@ def test_a_case_s_own_rubric_is_graded_where_there_is_a_language_model():
     ]
     llm = scripted({"when": r"Is kind.\nIs short.", "reply": MEETS}, {"reply": MISSES})
     assert values(evaluate(cases, str, llm=llm), "rubric") == [1, 0, None]
-    without = evaluate(cases, str)
+    without = evaluate(cases, str, checks={"skip": "llm-rubric"})
     assert "rubric" not in without.metrics
     assert "The rubric of 2 cases is not run" in " ".join(without.warnings)

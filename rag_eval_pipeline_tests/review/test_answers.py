@@ -5,8 +5,9 @@ from statistics import fmean
 
 import pytest
 
+from rag_eval_pipeline.review.session import View
 from rag_eval_pipeline.verdict.corrected_mean import Marks, correct
-from rag_eval_pipeline_tests.support.reviews import Desk, grade
+from rag_eval_pipeline_tests.support.reviews import Desk, card_of, grade
 
 JUDGED = {
     "metrics": ["answer_correctness"],
@@ -34,7 +35,7 @@ def test_a_persons_verdict_replaces_the_judges_on_both_sides(project, repository
         cards = session.state().waiting
         texts = {card.shown.texts[0]: card for card in cards}
         assert set(list(texts)[:2]) == {"Two.", "It is surely 2."} and len(cards) == 5
-        assert session.suggestion(texts["Two."].id).verdict == "Wrong"
+        assert session.suggestion(texts["Two."].subject).verdict == "Wrong"
         grade(session, texts["Two."], 1)
         # Both sides gave this answer, so calling it wrong is no drop.
         grade(session, texts["It is surely 0."], 0)
@@ -120,17 +121,55 @@ def test_imported_questions_get_a_reference_or_are_set_aside(desk):
     )
     with desk.session() as session:
         cards = session.state().waiting
-        assert [card.kind for card in cards] == ["question"] * 4 + ["result"] * 8
+        assert [card.subject.kind for card in cards] == ["question"] * 4 + ["result"] * 8
         assert (cards[0].shown.texts, cards[0].shown.rejected) == (("Answer 0.",), "Bad.")
         assert cards[1].shown.texts == ()
         with pytest.raises(ValueError, match="right answer is missing"):
             grade(session, cards[1], 1)
-        grade(session, cards[0], 1)
-        grade(session, cards[1], 1, answer=" Good. ")
+        grade(session, cards[0], 1, answer="Answer 0.")
+        grade(session, cards[1], 1, answer="Good.")
         grade(session, cards[2], 2)
         grade(session, cards[3], 0)
-        assert {card.document for card in session.state().waiting}.isdisjoint({"new2", "new3"})
+        assert {card.subject.document for card in session.state().waiting}.isdisjoint(
+            {"new2", "new3"}
+        )
     cases = desk.rescore().report()["cases"]
     assert [case["references"] for case in cases[:4]] == [["Answer 0."], ["Good."], [], []]
     assert [case["scores"]["exact_match"].get("value") for case in cases[:2]] == [1, 0]
     assert cases[2]["scores"]["abstention"]["value"] == 0
+
+
+def test_it_says_how_many_answers_the_corrected_mean_and_the_gate_still_need(project, repository):
+    desk = answering(project, repository, 40)
+    desk.evaluate(lambda n: {"answer": f"It is surely {n}"})
+    with desk.session() as session:
+        assert session.outlook().sample == (
+            "It needs 10 more answers of its random sample for a first figure, "
+            "and 30 for the whole sample."
+        )
+        for count, sentence in ((10, "needs 20 more answers."), (20, "is complete.")):
+            for card in session.state().waiting[:count]:
+                grade(session, card, 1)
+            assert session.outlook().sample == f"Its random sample {sentence}"
+            assert session.outlook().corrected
+    desk.evaluate(lambda n: {"answer": "No idea." if n == 3 else f"It is surely {n}"})
+    with desk.session() as session:
+        while not session.outlook().settled:
+            card = session.state().waiting[0]
+            assert card.shown.question == "Question 3?"
+            grade(session, card, 1)
+        assert session.outlook().verdict == "pass" and session.state().waiting
+
+
+def test_a_bare_question_stays_until_it_has_an_answer_and_then_brings_answers(project, repository):
+    desk = answering(project, repository, 2)
+    desk.set_cases(q0={"relevant": []}, q1={"answers": ["1"]})
+    desk.evaluate(lambda n: {"answer": "Surely.", "sources": [f"new{n}"]})
+    with desk.session() as session:
+        grade(session, card_of(session, "new0"), 0)
+    with desk.session() as session:
+        (card,) = session.state(View("question")).waiting
+        grade(session, card, 1, answer="Zero.")
+        session.outlook()
+        answers = session.state(View("answer")).waiting
+        assert {card.shown.references for card in answers} == {("Zero.",), ("1",)}

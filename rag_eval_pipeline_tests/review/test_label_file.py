@@ -10,8 +10,8 @@ from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs.label_file import (
     Reviewer,
     Subject,
+    changing_labels,
     read_labels,
-    save_labels,
     strongest,
     wording_of,
 )
@@ -25,6 +25,11 @@ def label(case, document="d", grade=1, by="Ada", asked="a"):
     return Reviewer(by).label(
         Subject(case=case, kind="result", document=document, asked=asked), grade
     )
+
+
+def save_labels(path, labels):
+    with changing_labels(path) as lines:
+        lines += labels
 
 
 def test_any_text_comes_back_as_it_was_on_one_line(tmp_path):

@@ -6,12 +6,12 @@ import yaml
 
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.review.items import choices_for
-from rag_eval_pipeline.review.session import Action
+from rag_eval_pipeline.review.session import View
 from rag_eval_pipeline_tests.support.reviews import SIZE, card_of, grade
 
 
 def documents(session):
-    return [card.document for card in session.state().waiting]
+    return [card.subject.document for card in session.state().waiting]
 
 
 def test_labels_turn_the_verdict_as_a_run_would_and_ask_no_target(desk):
@@ -26,9 +26,9 @@ def test_labels_turn_the_verdict_as_a_run_would_and_ask_no_target(desk):
         assert sorted(documents(session)) == [f"new{n}" for n in range(SIZE)]
         for card in session.state().waiting:
             grade(session, card, 1)
-        assert not session.state().settled
+        assert not session.state().scored
         outlook = session.outlook()
-        assert session.state().settled
+        assert session.state().scored
     assert set((desk.project.store / "objects").iterdir()) == stored
     run = desk.rescore()
     assert outlook.verdict == run.suite["verdict"] == "pass"
@@ -44,8 +44,8 @@ def test_both_sides_are_queued_alike_and_a_label_counts_for_the_baseline_too(des
     with desk.session() as session:
         cards = session.state().waiting
         # far7 has the same rank on both sides, so its label moves no gate.
-        assert [card.document for card in cards[-7:]] == ["far7"] * 7
-        first = {card.document: card for card in cards[:-7]}
+        assert [card.subject.document for card in cards[-7:]] == ["far7"] * 7
+        first = {card.subject.document: card for card in cards[:-7]}
         assert {"far0", "new0"} <= first.keys()
         shown = [msgspec.to_builtins(first[id_].shown) for id_ in ("far0", "new0")]
         assert str(shown[0]).replace("far0", "new0") == str(shown[1])
@@ -67,29 +67,45 @@ def test_a_baseline_that_the_run_evaluated_is_found_without_asking_again(desk):
     assert (state.outlook.verdict, state.compared[-10:]) == ("fail", base[:10])
 
 
-def test_undo_skip_and_the_suggestion(desk):
+def test_a_skip_only_orders_the_queue_and_a_suggestion_is_noted(desk):
     desk.evaluate_both()
     with desk.session() as session:
         first, second = session.state().waiting[:2]
-        assert session.suggestion(first.id).verdict == "Relevant"
-        assert session.suggestion(second.id).verdict == "Not relevant"
-        session.act(Action("skip", first.id))
-        assert documents(session)[-1] == first.document and not desk.label_file.exists()
-        session.act(Action("undo", first.id))
+        assert session.suggestion(first.subject).verdict == "Relevant"
+        assert session.suggestion(second.subject).verdict == "Not relevant"
+        assert session.state(View(skipped=(second.id, first.id))).waiting[-2:] == [second, first]
+        assert not desk.label_file.exists()
         grade(session, second, 0, hinted=True)
-        grade(session, second, 0, hinted=True)
-        assert [(one.document, one.grade, one.hinted) for one in desk.labels()] == [
-            (second.document, 0, True)
+        assert [(label.id, label.grade, label.hinted) for label in desk.labels()] == [
+            (second.id, 0, True)
         ]
         with pytest.raises(ValueError, match="not one of its grades"):
             grade(session, first, 2)
+
+
+def test_any_label_can_be_found_opened_and_changed(desk):
+    desk.evaluate_both()
     with desk.session("Bo") as session:
-        session.act(Action("undo", second.id))
-        assert len(desk.labels()) == 1 and session.state().recent == []
+        for n in range(SIZE):
+            grade(session, card_of(session, f"new{n}"), 1)
+    desk.set_corpus(new1="Another text.")
+    desk.set_cases(q2={"question": "Another question?"})
+    desk.evaluate(lambda n: {"sources": [f"far{n}"]})
     with desk.session() as session:
-        assert [(card.id, card.grade) for card in session.state().recent] == [(second.id, 0)]
-        session.act(Action("undo", second.id))
-        assert desk.labels() == [] and documents(session)[0] == second.document
+        state = session.state(View(lines=3))
+        assert ([entry.about for entry in state.history], state.older) == (
+            ["new7", "new6", "new5"],
+            5,
+        )
+        found = (session.state(View(search=f"NEW{n} bo")).history for n in range(3))
+        plain, edited, gone = (session.card(entry.subject) for (entry,) in found)
+        assert (plain.given.by, plain.mine, plain.shown.texts) == ("Bo", None, ("Text of new0.",))
+        assert (edited.shown.texts, edited.given) == (("Another text.",), None)
+        assert gone.shown.gone and gone.given.grade == 1
+        for card in (plain, edited, gone):
+            grade(session, card, 0)
+            assert session.card(card.subject).given.grade == 0
+    assert sorted(label.by for label in desk.labels()) == ["Ada"] * 3 + ["Bo"] * SIZE
 
 
 def test_a_label_on_changed_text_is_shown_again(desk):
@@ -100,7 +116,7 @@ def test_a_label_on_changed_text_is_shown_again(desk):
     desk.set_corpus(new1="Another text.", new2="Text   of\r\nnew2.")
     run = desk.rescore()
     assert run.mean("Hit@1") == 2 / SIZE
-    assert "1 label (in 'q1') on a document that has been edited" in run.stderr
+    assert "1 label (in 'q1') on a document that has been edited" in str(run.suite["warnings"])
     with desk.session() as session:
         assert "new2" not in documents(session)
         card = card_of(session, "new1")
@@ -131,8 +147,10 @@ def test_a_person_outranks_the_golden_set_and_any_model(desk):
     run = desk.rescore()
     hits = [case["id"] for case in run.report()["cases"] if case["scores"]["Hit@1"]["value"]]
     assert hits == ["q2"]
-    assert "1 label (in 'q2') from a model" in run.stderr
-    assert "1 label (in 'q0') in place of a different one in the golden set" in run.stderr
+    assert "1 label (in 'q2') from a model" in str(run.suite["warnings"])
+    assert "1 label (in 'q0') in place of a different one in the golden set" in str(
+        run.suite["warnings"]
+    )
 
 
 def test_a_case_labelled_by_chunk_gets_labels_on_chunks(desk):

@@ -17,7 +17,7 @@ def commit_all(repository):
 
 def test_a_tracked_corpus_is_read_at_the_commit_and_cases_from_the_work_tree(project, repository):
     project.write("corpus.jsonl", BLANKED)
-    project.configure(metrics=["Hit@1"])
+    project.configure(metrics=["Hit@1"], gates=[])
     old = commit_all(repository)
     project.write("corpus.jsonl", DOCUMENTS)
     project.write("cases.jsonl", CASES[1:])

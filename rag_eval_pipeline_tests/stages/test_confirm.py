@@ -64,15 +64,19 @@ class Launched:
 def test_a_launched_system_is_confirmed_by_run_compare_and_bisect(project, repository, tmp_path):
     system = Launched(project, repository, tmp_path / "calls")
     good = system.commit("good")
-    assert system.during("run")[1] == {"good": 30}
+    assert system.during("run")[1] == {"good": 60}
+    # One more turn each, so that the flaky cases move.
+    system.log.write_text(system.log.read_text() + "".join(f"nobody {id_}\n" for id_ in FLAKY))
     system.commit("harmless")
     planned, calls = system.during("run", "--dry-run")
-    assert (planned.suite["confirming_calls_at_most"], calls) == (90, {})
+    assert (planned.suite["confirming_calls_at_most"], calls) == (120, {})
     harmless, calls = system.during("run")
     drop, worse = harmless.suite["gates"]
     assert (harmless.code, worse["verdict"], drop["confirmed"]) == (0, "pass", [])
-    assert 0 < harmless.suite["extra_calls"] == calls.total() - 30 <= 90
-    assert "unstable: passed " in harmless.report("report.md")
+    assert 0 < harmless.suite["extra_calls"] == calls.total() - 30 <= 120
+    assert sorted(drop["unstable"]) == FLAKY
+    assert "| Hit@1 | 0.9333 | 0.9333 | +0.0000 |" in harmless.report("report.md")
+    assert harmless.suite["comparison"]["metrics"]["Hit@1"]["worse"] == 0
 
     bad = system.commit("bad", BROKEN)
     system.commit("later", BROKEN)
@@ -83,7 +87,7 @@ def test_a_launched_system_is_confirmed_by_run_compare_and_bisect(project, repos
     assert set(drop["unstable"]) <= set(FLAKY)
     passed = drop["tallies"]["q0"].split()[1]
     assert drop["tallies"]["q0"].startswith(f"passed {passed} of {passed} before, 0 of ")
-    assert calls["harmless"] > 0 and failed.suite["extra_calls"] == calls.total() - 30 <= 90
+    assert calls["harmless"] > 0 and failed.suite["extra_calls"] == calls.total() - 30 <= 120
     # The mean is of the first pass: 24 steady cases, and the flaky ones whose turn it was.
     lines = system.log.read_text().splitlines()
     firsts = [lines[: lines.index(f"bad {id_}") + 1] for id_ in FLAKY]
@@ -93,7 +97,6 @@ def test_a_launched_system_is_confirmed_by_run_compare_and_bisect(project, repos
     assert "Hit@1 is confirmed worse in 2 of 30 cases; " in failed.report("report.html")
     for shown in (failed.report("report.html"), failed.report("report.md")):
         assert f"confirmed: {drop['tallies']['q1']}" in shown
-    assert any("caches its answers" in note for note in failed.suite["notes"])
 
     rescored, calls = system.during("run", "--commit", bad, "--rescore")
     assert (rescored.suite["gates"], calls) == (failed.suite["gates"], {})
@@ -104,14 +107,14 @@ def test_a_launched_system_is_confirmed_by_run_compare_and_bisect(project, repos
     assert (bisected.json["first_bad"], calls["later"] > 30) == (bad, True)
 
 
-def test_an_existing_configuration_makes_no_extra_call(project, repository, tmp_path):
+def test_turned_off_it_makes_no_extra_call(project, repository, tmp_path):
     system = Launched(project, repository, tmp_path / "calls", confirm=False)
     system.commit("good", flaky=())
     system.during("run")
     system.commit("bad", BROKEN, flaky=())
     finished, calls = system.during("run")
     assert calls == {"bad": 30}
-    assert "'confirm: true'" in finished.suite["gates"][0]["message"]
+    assert "'confirm: false'" in finished.suite["gates"][0]["message"]
 
 
 def test_max_calls_is_kept(project, repository, tmp_path):
@@ -153,11 +156,21 @@ def deployed_history(project, repository, service, **suite):
     return History(project, repository, 30, target=target, confirm=True, **suite)
 
 
-def test_a_deployed_main_stores_the_repeats_that_later_commits_need(project, repository):
+def test_a_steady_system_is_asked_twice_once_and_then_only_about_what_moved(project, repository):
     with RagService(staging := Staging()) as service:
         history = deployed_history(project, repository, service)
-        spent = [history.evaluate()[1].suite["extra_calls"] for _ in range(3)]
-        assert (spent[0] >= 90, spent[1:]) == (True, [0, 0])
+        assert [history.evaluate()[1].suite["extra_calls"] for _ in range(3)] == [30, 0, 0]
+        staging.broken = BROKEN
+        _, failed = history.evaluate()
+    (gate,) = failed.suite["gates"]
+    assert (gate["verdict"], gate["confirmed"]) == ("fail", BROKEN)
+    assert failed.suite["extra_calls"] == len(BROKEN)
+
+
+def test_a_deployed_main_stores_the_repeats_that_later_commits_need(project, repository):
+    with RagService(staging := Staging(FLAKY)) as service:
+        history = deployed_history(project, repository, service)
+        assert history.evaluate()[1].suite["extra_calls"] >= 90
         staging.broken = BROKEN
         _, failed = history.evaluate()
     (gate,) = failed.suite["gates"]
@@ -173,12 +186,13 @@ def test_the_flakiest_cases_are_listed(project, repository):
 
 
 def test_a_killed_round_is_resumed(project, repository):
-    with RagService(staging := Staging()) as service:
+    with RagService(staging := Staging(FLAKY)) as service:
         history = deployed_history(project, repository, service)
         history.commit()
-        staging.hang_at = 100
+        # After the first pass, the sample that shows it to vary, and 70 repeats.
+        staging.hang_at = 130
         with project.start("rag-eval", "run") as killed:
             assert staging.stalled.wait(120)
             killed.send_signal(signal.SIGKILL)
         finished = project.run()
-    assert finished.suite["extra_calls"] - (staging.asked.total() - 100 - 30) >= 60
+    assert finished.suite["extra_calls"] - (staging.asked.total() - 130 - 30) >= 60

@@ -24,6 +24,7 @@ def enter(workspace, sha, state="pass", role="main", baseline=None, suite="drink
         timestamp=datetime.now(UTC),
         attempt=None,
         baseline=baseline,
+        reason="Cheaper" * (state == "accepted"),
         metrics={"MRR": MetricFigures(0.5, 3)},
         reports={"report.html": f"reports/{sha}/{state}.html"},
     )
@@ -55,7 +56,7 @@ def test_commits_come_in_gits_order_with_the_run_that_counts(project, repository
         "every commit": [third, aside, first, second],
     }
     point = embedded(page)["suites"][0]["points"][second]
-    assert (point["state"], point["accepted"]) == ("fail", True)
+    assert (point["state"], point["accepted"], point["reason"]) == ("fail", True, "Cheaper")
     assert point["report"] == f"reports/{second}/fail.html"
 
 

@@ -74,6 +74,7 @@ def test_a_refusal_in_words_scores_0_however_like_the_reference_it_is(project):
 
 POOL = [{"id": "pool", "text": "The town council runs the pool, which opens at seven."}]
 GYM = [{"id": "pool", "text": "Towels are sold at the desk."}]
+UNSHOWN, NOT_SHOWN = {"in_prompt": False}, "retrieved but not in the prompt"
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,10 @@ GYM = [{"id": "pool", "text": "Towels are sold at the desk."}]
         ({}, "I don't know.", ["pool"], "evidence there but refused"),
         ({"required_evidence": ["council runs"]}, "I don't know.", GYM, "not retrieved"),
         ({"required_evidence": ["Towels"]}, "I don't know.", GYM, "evidence there but refused"),
+        ({}, "I don't know.", [*GYM, POOL[0] | UNSHOWN], NOT_SHOWN),
+        ({}, "I don't know.", [*POOL, GYM[0] | UNSHOWN], "evidence there but refused"),
+        ({}, "I don't know.", [{"id": "pool"} | UNSHOWN], NOT_SHOWN),
+        ({"required_evidence": ["Towels"]}, "A hotel.", [*POOL, GYM[0] | UNSHOWN], NOT_SHOWN),
     ],
 )
 def test_the_cause_says_only_what_is_known(labels, answer, sources, cause):
@@ -104,6 +109,20 @@ def test_an_unfaithful_answer_has_a_cause_of_its_own():
     reply = {"answer": "The council, free.", "sources": POOL}
     report = evaluate([case], lambda _: reply, metrics=["token_f1", "faithfulness"], judge=judge)
     assert report.cases[0].cause == "not supported by the sources"
+
+
+def test_faithfulness_is_judged_on_what_the_model_saw():
+    def verdict(supported):
+        return json.dumps({"claims": [{"claim": "It opens at seven.", "supported": supported}]})
+
+    replies = [{"when": "town council", "reply": verdict(True)}, {"reply": verdict(False)}]
+    judge = {"provider": "scripted", "replies": replies}
+    for shown in (True, False):
+        reply = {"answer": "At seven.", "sources": [*GYM, POOL[0] | {"in_prompt": shown}]}
+        report = evaluate(
+            [{"question": "When?"}], lambda _, r=reply: r, metrics=["faithfulness"], judge=judge
+        )
+        assert report.cases[0].scores["faithfulness"].value == shown
 
 
 def test_a_right_answer_in_more_words_is_not_called_wrong():

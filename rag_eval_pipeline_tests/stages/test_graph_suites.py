@@ -66,7 +66,8 @@ def test_compare_does_not_pass_a_commit_whose_graph_was_never_counted(project, r
     assert project.run().code == 0
     finished = project.configure(graph=sample_graph(project)).rag_eval("compare", first, second)
     assert finished.code == 2
-    assert verdicts_of(finished) == {"graph health": "error", "graph diff": "error"}
+    asked = {"nDCG@10 no worse": "pass", "Recall no worse": "pass"}
+    assert verdicts_of(finished) == asked | {"graph health": "error", "graph diff": "error"}
     assert f"rag-eval run --commit {second[:10]}" in finished.stderr
 
 

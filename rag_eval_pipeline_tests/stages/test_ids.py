@@ -18,7 +18,7 @@ def reply_with(project, form):
 @pytest.mark.parametrize("corpus", ["corpus.jsonl", None])
 def test_ids_that_do_not_resolve_warn_with_an_example_and_id_map_mends_them(project, corpus):
     reply_with(project, "kb:{}:7")
-    suite = {"corpus": corpus, "target": FILE, "metrics": ["MRR"]}
+    suite = {"corpus": corpus, "target": FILE, "metrics": ["MRR"], "gates": []}
     finished = project.configure(**suite).run()
     assert finished.mean("MRR") == 0
     (warning,) = finished.suite["warnings"]

@@ -12,7 +12,9 @@ def test_cutting_nfcorpus_documents_to_their_titles_fails_the_gate(project, repo
     with zipfile.ZipFile(shared_data("nfcorpus/nfcorpus.zip")) as archive:
         archive.extractall(project.root)
     gates = [{"metric": "nDCG@10", "max_drop": 0.02}]
-    project.configure(corpus="nfcorpus", cases=None, metrics=["nDCG@10"], gates=gates)
+    # Assessing its 4,000 results takes minutes; `benchmarks.unlabelled` does that.
+    suite = {"metrics": ["nDCG@10"], "gates": gates, "unlabelled": "count"}
+    project.configure(corpus="nfcorpus", cases=None, **suite)
     repository.git("add", "nfcorpus", "rag-eval.yaml")
     whole = repository.commit()
     # BEIR publishes 0.325 for BM25.

@@ -49,7 +49,7 @@ class TestBothSidesAreFit:
         main, _ = history.evaluate(broken=range(10))
         history.set_replies(main, broken=range(second))
         again = project.run(*flags)
-        assert ("worse by 0.9000" in notices(again)) == (second == 100)
+        assert again.code == 1 and "This commit did better in an earlier run." in again.stderr
         worse, finished = history.evaluate(broken=range(35))
         assert (finished.code, level(finished)) == (1, 0.9)
         assert project.rag_eval("compare", main, worse).suite["gates"] == finished.suite["gates"]
@@ -207,17 +207,17 @@ class TestStandings:
         project.run("--commit", reverted)
         history.configure(LAX)
         said = project.run("--commit", better).stderr
-        assert f"{reverted[:10]} was evaluated out of git's order" in said
+        assert f"With this, {reverted[:10]} stands as: fail." in said
         assert states(project)[-1] == "fail"
 
-    def test_small_drops_after_an_improvement_are_pointed_out(self, history):
+    def test_small_drops_after_an_improvement_add_up(self, history):
         history.configure([{"metric": "Hit@1", "max_drop": 0.2}])
         history.evaluate(broken=range(50))
         best, _ = history.evaluate(broken=range(10))
         history.evaluate(broken=range(20))
-        _, finished = history.evaluate(broken=range(30))
-        assert finished.code == 0
-        assert f"worse by 0.2000 than the level that {best[:10]} reached" in notices(finished)
+        assert history.evaluate(broken=range(30))[1].code == 0
+        (gate,) = history.evaluate(broken=range(40))[1].suite["gates"]
+        assert (gate["verdict"], gate["against"]) == ("fail", best)
 
 
 class TestWhatWasNotCompared:
@@ -243,7 +243,8 @@ class TestWhatWasNotCompared:
 
         gates = [{"metric": "Hit@1", "max_drop": 0.05}]
         history.configure(gates)
-        unseen = history.commit()
+        # Neither the clone nor the ledger's records can tell where this commit lies.
+        unseen = "a" * 40
         anchor, _ = history.evaluate()
         history.evaluate(broken=range(2))
         history.evaluate(broken=range(4))

@@ -57,13 +57,13 @@ def test_rewording_most_cases_does_not_disarm_the_gate(history):
     assert finished.code == 2 and "max_worse" in finished.stderr
 
 
-def test_a_gate_on_cases_that_the_anchor_lacks_is_judged_by_the_baseline(history):
+def test_a_gate_on_cases_that_the_anchor_lacks_holds_them_all_the_same(history):
     history.evaluate()
     history.set_cases(range(21), q20={"tags": ["new"]})
     history.evaluate()
     history.configure(gates=[MAX_WORSE | {"tag": "new"}])
-    _, finished = history.evaluate()
-    assert finished.code == 0 and "anchor cannot be compared" in finished.stderr
+    assert history.evaluate()[1].json["verdict"] == "pass"
+    assert history.evaluate(broken=[20])[1].suite["gates"][0]["failing_cases"] == ["q20"]
 
 
 def test_a_score_that_is_lost_counts_against_a_minimum(history, project):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from rag_eval_pipeline.defs.io_manager import _Stored
+from rag_eval_pipeline.defs.resources import _Stored
 from rag_eval_pipeline.records import Case, Document, Outcome
 from rag_eval_pipeline.stages.tables import read_scores
 from rag_eval_pipeline.store.attempts import finished_attempts

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import random
 import tempfile
 from pathlib import Path
@@ -11,9 +12,9 @@ from rag_eval_pipeline.records import Citation, Document, Outcome, Reply, Reques
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline.store.objects import Objects, object_key
 from rag_eval_pipeline.store.outbox import OutboxStore
-from rag_eval_pipeline.store.packs import MOST_PACKS, SMALLEST_PACK, Series
-from rag_eval_pipeline.store.parts import Parts, parts_key
+from rag_eval_pipeline.store.parts import MOST_PACKS, SMALLEST_PACK, Parts, Series, parts_key
 from rag_eval_pipeline.store.s3 import S3Store
+from rag_eval_pipeline_tests.support.projects import DOCUMENTS, json_lines
 
 CORPORA, REPLIES = Series.of_corpora("drinks"), Series.of_replies("drinks")
 
@@ -154,6 +155,38 @@ def test_damaged_parts_are_never_read(machines, old, new):
     machines.store.put(parts_key(content_hash), gzip.compress(stored.replace(old, new, 1)))
     with pytest.raises(LostError, match=r"parts\.gz is damaged"):
         machines.get(content_hash)
+
+
+@pytest.mark.parametrize(
+    ("series", "make"), [(CORPORA, corpus), (REPLIES, outcomes), (None, corpus)]
+)
+def test_writing_an_object_mends_it_whichever_file_is_damaged(machines, series, make):
+    versions = [make(range(100)), make(range(150)), make(range(3))]
+    for records in versions:
+        machines.put(records, series)
+    sound = {key: machines.store.get(key) for key in machines.store.keys("objects")}
+    for damaged, records in itertools.product(sound, versions):
+        for key in machines.store.keys("objects"):
+            machines.store.delete(key)
+        for key, content in (sound | {damaged: sound[damaged][:-20]}).items():
+            machines.store.put(key, content)
+        machines.put(records, series)
+
+
+def test_the_printed_remedy_mends_a_baselines_corpus(project, repository):
+    filler = [{"id": document.id, "text": document.text} for document in corpus(range(100))]
+    project.configure(gates=[{"metric": "Hit@1", "max_worse": 0}])
+    first = repository.commit({"corpus.jsonl": json_lines([*DOCUMENTS, *filler])})
+    project.run()
+    repository.commit({"corpus.jsonl": json_lines([*DOCUMENTS, *filler[1:]])})
+    project.run()
+    pack = max((project.store / "objects").iterdir(), key=lambda path: path.stat().st_size)
+    sound = gzip.decompress(pack.read_bytes())
+    pack.write_bytes(b"nonsense")
+    project.run("--commit", first, "--allow-no-baseline")
+    assert gzip.decompress(pack.read_bytes()) == sound
+    after = project.run()
+    assert after.code == 0 and "damaged" not in after.stderr
 
 
 def test_parts_of_a_later_format_are_refused_and_not_taken_for_lost(machines):

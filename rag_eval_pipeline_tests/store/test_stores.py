@@ -7,8 +7,8 @@ import pytest
 from rag_eval_pipeline.config import S3Config
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request
+from rag_eval_pipeline.store.attempts import Journal
 from rag_eval_pipeline.store.folder import FolderStore
-from rag_eval_pipeline.store.journal import Journal
 from rag_eval_pipeline.store.objects import Objects, object_key
 from rag_eval_pipeline.store.outbox import OutboxStore
 from rag_eval_pipeline.store.s3 import S3Store

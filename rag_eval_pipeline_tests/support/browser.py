@@ -24,3 +24,19 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def mistapped(page):
+    """The links and buttons where a tap on the middle of any line lands on something else."""
+    return page.locator("a:visible, button:visible").evaluate_all(
+        """targets => targets.filter((target) => {
+          target.scrollIntoView({ block: "center", inline: "center" });
+          const words = document.createRange();
+          words.selectNodeContents(target);
+          return [target.getClientRects()[0], ...words.getClientRects()].some((box) => {
+            const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
+            const found = document.elementFromPoint(x, y);
+            return found && !target.contains(found);
+          });
+        }).map((target) => target.textContent)"""
+    )

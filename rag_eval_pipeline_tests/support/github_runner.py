@@ -20,7 +20,7 @@ _BOT = {"login": "github-actions[bot]", "type": "Bot"}
 # Nothing is installed: it only notes what it was asked for.
 _PYTHON = f"""#!/bin/sh
 case "$2" in
-  pip | *.ci_install) echo "$*" >> "$RUNNER_TEMP/installed" ;;
+  pip | *.ci_install) echo "$*" >> "$RUNNER_TEMP/installed"; exit "${{INSTALL_STATUS:-0}}" ;;
   *) exec {sys.executable} "$@" ;;
 esac
 """
@@ -82,10 +82,17 @@ class GitHubRunner:
         # The ref that saved it, its key and its copy; the newest last.
         self.caches = []
         self.home_caches = []
+        self.workflow = "rag-eval"
+        # More of GitHub's contexts, such as the repository's visibility.
+        self.context = {}
         self._runs = itertools.count(1)
 
     def push(self, branch):
         return self._run("push", f"refs/heads/{branch}", {})
+
+    def accept(self, branch, commit, reason):
+        inputs = {"inputs.accept": commit, "inputs.reason": reason}
+        return self._run("workflow_dispatch", f"refs/heads/{branch}", inputs)
 
     def pull_request(self, branch, into, token=TOKEN):
         """As on GitHub, the job gets a merge of the two that no branch holds."""
@@ -100,7 +107,8 @@ class GitHubRunner:
 
     def _run(self, event, ref, context):
         run = next(self._runs)
-        workflow = yaml.safe_load(self.origin.git("show", f"{ref}:.github/workflows/rag-eval.yml"))
+        file = f"{ref}:.github/workflows/{self.workflow}.yml"
+        workflow = yaml.safe_load(self.origin.git("show", file))
         # YAML 1.1 reads the key `on` as true.
         triggers, definition = workflow[True], workflow["jobs"]["evaluate"]
         assert event in triggers
@@ -111,9 +119,11 @@ class GitHubRunner:
             "github.token": TOKEN if can_write else READ_ONLY_TOKEN,
             "github.event_name": event,
             "github.ref": ref,
+            "github.sha": self.origin.git("rev-parse", ref),
             "github.run_id": run,
             "github.run_attempt": 1,
             **{f"secrets.{name}": value for name, value in self.secrets.items()},
+            **self.context,
             **context,
         }
         context |= {f"env.{k}": _filled(v, context) for k, v in definition["env"].items()}
@@ -137,7 +147,6 @@ class GitHubRunner:
             clone.git("fetch", "-q", "origin")
             clone.git("fetch", "-q", "origin", ref)
             clone.git("switch", "-q", "--detach", "FETCH_HEAD")
-            context["github.sha"] = clone.git("rev-parse", "HEAD")
         elif action.startswith("actions/cache/") and given["path"].startswith("~"):
             # The home folder outlasts a job here, so only the keys are followed.
             if action.endswith("save"):
@@ -160,8 +169,10 @@ class GitHubRunner:
                     return
 
     def _shell(self, step, job, context):
-        job.temporary.mkdir(parents=True, exist_ok=True)
-        saved = sum(ref == context["github.ref"] for ref, _, _ in self.caches)
+        for folder in (job.temporary, job.workspace):
+            folder.mkdir(parents=True, exist_ok=True)
+        own = context["github.ref"], context.get("env.STORE", "")
+        saved = sum(ref == own[0] and key.startswith(own[1]) for ref, key, _ in self.caches)
         for name, script in {"python": _PYTHON, "gh": f"#!/bin/sh\necho {saved}"}.items():
             (job.temporary / name).write_text(script)
             (job.temporary / name).chmod(0o755)

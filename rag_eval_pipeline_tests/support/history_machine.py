@@ -1,18 +1,18 @@
 """Draws histories, runs the product's own steps on them in memory, and holds them to a model.
 
-The model knows only how many cases each run got wrong. The system is steady, and a step of
-`STEP` cases is 20 points, which the strict gate always tells from chance.
+The system is steady, and `confirm` is on. A commit gets its first few cases wrong. The world can
+drift, which changes the last few cases for every commit alike.
 """
 
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from rag_eval_pipeline.commands.acceptance import accept
 from rag_eval_pipeline.config import Config
@@ -22,56 +22,35 @@ from rag_eval_pipeline.stages.pipeline import STEPS, Pipeline
 from rag_eval_pipeline.stages.results import CasesResult
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.suite.plan import plan_suites
-from rag_eval_pipeline.store.ledger import Ledger
 from rag_eval_pipeline.verdict.gates import exit_code
-from rag_eval_pipeline_tests.support.in_memory import Graph, MemoryStore, scripted, workspace_on
+from rag_eval_pipeline_tests.support.history_model import SIZE, STEP, Model, Run
+from rag_eval_pipeline_tests.support.in_memory import (
+    Graph,
+    MemoryObjects,
+    MemoryStore,
+    scripted,
+    workspace_on,
+)
 
-SIZE, STEP, OUTAGE = 25, 5, 25
-GATES = {"strict": 0.02, "lax": 0.6}
-POINTED_OUT = ("nobody has accepted that", "would have failed this commit")
-
-
-@dataclass
-class Run:
-    wrong: int
-    strict: bool
-
-
-@dataclass
-class Model:
-    """What the rules ask, in cases got wrong. Where they leave room, it asks the least."""
-
-    runs: dict = field(default_factory=dict)
-    accepted: dict = field(default_factory=dict)
-    # Commit to its best run that exited 0 on main.
-    passed: dict = field(default_factory=dict)
-
-    def bar(self, line):
-        """A strict run on main after `line` (oldest first) must fail `STEP` cases under this."""
-        baseline = anchor = lapsed = OUTAGE + STEP
-        is_first = True
-        for sha in line:
-            runs, bar = self.runs.get(sha, []), min(baseline, anchor, lapsed)
-            holding = [run.wrong for run in runs if run.wrong < bar + STEP]
-            if sha in self.accepted:
-                baseline = anchor = self.accepted[sha]
-                lapsed, is_first = OUTAGE + STEP, False
-            elif any(run.strict and run.wrong >= bar + STEP for run in runs):
-                # New replies may have overturned the failure, or may not.
-                baseline = max([baseline, *holding]) if holding else baseline
-                lapsed = OUTAGE + STEP if holding else lapsed
-                lapsed = runs[0].wrong if runs[0].wrong <= bar else lapsed
-            elif runs:
-                baseline, lapsed = min(run.wrong for run in runs), OUTAGE + STEP
-                anchor, is_first = baseline if is_first else anchor, False
-        return min(baseline, anchor, lapsed)
-
-    def earned(self, line):
-        """The best that main reached on `line`, since an acceptance."""
-        best = OUTAGE + STEP
-        for sha in line:
-            best = self.accepted.get(sha, min(best, self.passed.get(sha, best)))
-        return best
+GATES = {
+    "default": ["default"],
+    "strict": [{"metric": "Hit@1", "max_drop": 0.02}],
+    "lax": [{"metric": "Hit@1", "max_drop": 0.6}],
+}
+WATCHED, MOST_WRONG, DRIFTING = ["main", "release"], 4 * STEP, 4
+CHANGES = st.sampled_from([STEP, -STEP, 0, 1, -2 * STEP])
+MOSTLY = st.sampled_from([True, True, False])
+# Report files, tables and the dashboard have no part in a verdict.
+STAND_INS = {
+    "publish.report.publish": lambda *_: {"report.html": ""},
+    "publish.report.rebuild_dashboard": id,
+    "publish.report.outdated_reports": lambda *_: (),
+    "publish.report.summary_markdown": lambda *_: "",
+    "publish.report.show_evidence": lambda *_: None,
+    "deciding.comparison.find_patterns": lambda *_: [],
+    "deciding.comparison.changes_table": lambda *_: None,
+    "attempts.asking.Asking._journal": lambda *_: None,
+}
 
 
 class Histories(RuleBasedStateMachine):
@@ -79,67 +58,152 @@ class Histories(RuleBasedStateMachine):
         super().__init__()
         self.stack = ExitStack()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        # Report files and the dashboard have no part in a verdict.
-        for name, stand_in in (
-            ("publish", lambda *_: {"report.html": ""}),
-            ("rebuild_dashboard", id),
-        ):
-            self.stack.enter_context(
-                mock.patch(f"rag_eval_pipeline.stages.publish.report.{name}", stand_in)
-            )
-        self.stack.enter_context(
-            mock.patch("rag_eval_pipeline.commands.acceptance.rebuild_dashboard", id)
-        )
+        for name, stand_in in STAND_INS.items():
+            self.stack.enter_context(mock.patch(f"rag_eval_pipeline.stages.{name}", stand_in))
         self.store, self.graph, self.model = MemoryStore(), Graph(), Model()
-        self.wrong = {self.graph.commit("main"): 2 * STEP}
-        self.gates, self.copies, self.wording = "strict", 1, 0
-        # The commit that the last run failed under the strict gate, while history is unchanged.
-        self.just_failed = None
+        self.objects = MemoryObjects()
+        self.gates, self.launched, self.added_cases = "default", True, 0
+        self.drift, self.has_drifted = 0, False
+        # For the commit of a change: the commit that it starts from.
+        self.starts = {}
+        # Those that may rightly be blamed though they equal their first parent.
+        self.rewriting = set()
 
     def teardown(self):
         self.stack.close()
 
-    def add(self, branch, change, merging=None):
-        before = self.wrong[merging or self.graph.tips[branch]]
-        sha = self.graph.commit(branch, merging)
-        self.wrong[sha] = min(max(before + change, 0), 3 * STEP)
+    @initialize(launched=st.booleans(), gates=st.sampled_from(["default", "strict"]), now=MOSTLY)
+    def begin(self, launched, gates, now):
+        self.launched, self.gates = launched, gates
+        self.maybe_run(self.add("main", 2 * STEP, set()), now)
+
+    def add(self, branch, wrong, past, **how):
+        sha = self.graph.commit(branch, **how)
+        self.model.wrong[sha], self.model.past[sha] = min(max(wrong, 0), MOST_WRONG), past
         return sha
 
-    @rule(
-        branch=st.sampled_from(["main", "main", "main", "feature"]),
-        change=st.sampled_from([STEP, -STEP, 0, 3]),
-        run_now=st.sampled_from([True, True, False]),
-    )
-    def commit(self, branch, change, run_now):
-        self.graph.tips.setdefault(branch, self.graph.tips["main"])
-        sha = self.add(branch, change)
-        if run_now:
+    def after(self, *commits):
+        return set(commits).union(*(self.model.past[sha] for sha in commits))
+
+    def on_top(self, branch, change):
+        tip = self.graph.tips[branch]
+        return self.add(branch, self.model.wrong[tip] + change, self.after(tip))
+
+    def maybe_run(self, sha, now):
+        if now:
             self.evaluate(sha)
 
-    @precondition(lambda self: "feature" in self.graph.tips)
-    @rule(fast_forward=st.booleans())
-    def merge(self, fast_forward):
-        tip, tips, self.just_failed = self.graph.tips.pop("feature"), self.graph.tips, None
-        if fast_forward and tips["main"] in self.graph.first_parents(tip):
-            tips["main"] = tip
-        else:
-            self.evaluate(self.add("main", 0, merging=tip))
+    @rule(change=CHANGES, now=MOSTLY)
+    def commit_on_main(self, change, now):
+        self.maybe_run(self.on_top("main", change), now)
 
-    @rule(what=st.sampled_from(["gates", "gates", "grow", "reword"]))
+    @rule(change=CHANGES, now=MOSTLY)
+    def commit_on_the_release_branch(self, change, now):
+        tips, model = self.graph.tips, self.model
+        if "release" in tips:
+            return self.maybe_run(self.on_top("release", change), now)
+        fork = tips["release"] = tips["main"]
+        # What main was pushed over is no part of another branch's history.
+        past = self.after(fork) & self.graph.ancestors(fork)
+        return self.maybe_run(self.add("release", model.wrong[fork] + change, past), now)
+
+    @rule(change=CHANGES, now=MOSTLY)
+    def commit_on_a_feature(self, change, now):
+        tips = self.graph.tips
+        start = self.starts[tips["feature"]] if "feature" in tips else tips["main"]
+        tips.setdefault("feature", start)
+        self.starts[sha := self.on_top("feature", change)] = start
+        self.maybe_run(sha, now)
+
+    @precondition(lambda self: "feature" in self.graph.tips)
+    @rule(how=st.sampled_from(["fast-forward", "merge", "squash"]), now=MOSTLY)
+    def land_the_feature(self, how, now):
+        graph, model = self.graph, self.model
+        tip, main = graph.tips.pop("feature"), graph.tips["main"]
+        is_fresh = self.starts[tip] == main
+        if how == "fast-forward" and is_fresh:
+            graph.tips["main"] = tip
+            return
+        merging, tree = tip if how == "merge" else None, graph.trees[tip] if is_fresh else None
+        sha = self.add("main", model.wrong[tip], self.after(main), merging=merging, tree=tree)
+        if is_fresh:
+            model.twin[sha] = tip
+        self.maybe_run(sha, now)
+
+    def has_a_tip_to_rewrite(self):
+        tip = self.graph.tips["main"]
+        shared = (self.graph.tips.get(name) for name in ("feature", "release"))
+        is_plain = len(self.graph.parents(tip)) == 1 and tip not in self.rewriting
+        is_own = tip not in self.starts and tip not in self.model.twin
+        return is_plain and is_own and tip not in self.graph.ancestors(*filter(None, shared))
+
+    def step_back(self):
+        """Returns main's tip, and what of it the ledger can know."""
+        tip = self.graph.tips["main"]
+        self.graph.tips["main"] = self.graph.parents(tip)[0]
+        return tip, self.after(tip) if tip in self.model.runs else self.model.past[tip]
+
+    @precondition(has_a_tip_to_rewrite)
+    @rule(change=CHANGES, now=MOSTLY)
+    def pull_and_push(self, change, now):
+        tip, past = self.step_back()
+        local = self.on_top("main", change)
+        sha = self.add("main", self.model.wrong[local], past | {local}, merging=tip)
+        self.rewriting.add(sha)
+        self.maybe_run(sha, now)
+
+    @precondition(has_a_tip_to_rewrite)
+    @rule(rewords=st.booleans(), change=CHANGES, now=MOSTLY)
+    def force_push(self, rewords, change, now):
+        (tip, past), wrong = self.step_back(), self.model.wrong
+        if rewords:
+            self.rewriting.add(
+                again := self.add("main", wrong[tip], past, tree=self.graph.trees[tip])
+            )
+            self.model.twin[again] = tip
+            sha = self.on_top("main", change)
+        else:
+            self.rewriting.add(
+                sha := self.add("main", wrong[self.graph.tips["main"]] + change, past)
+            )
+        self.maybe_run(sha, now)
+
+    @rule(first=CHANGES, second=CHANGES, lands=st.booleans())
+    def queue_two_changes(self, first, second, lands):
+        tips, model = self.graph.tips, self.model
+        tips["queue"] = tips["main"]
+        for change in (first, second):
+            start, tips["change"] = tips["queue"], tips["main"]
+            own = self.graph.commit("change")
+            sha = self.add("queue", model.wrong[start] + change, self.after(start), merging=own)
+            self.starts[sha] = start
+            self.evaluate(sha)
+        tips["main"] = tips["queue"] if lands else tips["main"]
+
+    @precondition(lambda self: self.launched)
+    @rule(cases=st.sampled_from([0, 2, DRIFTING]))
+    def the_world_drifts(self, cases):
+        self.drift, self.has_drifted = cases, True
+
+    @rule(what=st.sampled_from([*GATES, "grow"]))
     def change_the_suite(self, what):
-        if what == "gates":
-            self.gates = "lax" if self.gates == "strict" else "strict"
-        self.copies = 2 if what == "grow" else self.copies
-        self.wording += what == "reword"
+        self.gates = what if what in GATES else self.gates
+        self.added_cases = 1 if what == "grow" else self.added_cases
+
+    def open_commits(self):
+        """Oldest first: those that someone could still run."""
+        tips = (self.graph.tips.get(name) for name in (*WATCHED, "feature"))
+        lines = {sha for tip in filter(None, tips) for sha in self.graph.first_parents(tip)}
+        return [sha for sha in self.model.wrong if sha in lines]
 
     @rule(
         back=st.integers(0, 4),
-        how=st.sampled_from(["again", "outage", "fresh", "rescore", "lax rescore"]),
+        how=st.sampled_from(["again", "again", "outage", "fresh", "rescore"]),
         minutes=st.sampled_from([0, 10, -10]),
     )
     def run_any_commit(self, back, how, minutes):
-        sha = list(self.wrong)[max(len(self.wrong) - 1 - back, 0)]
-        if "rescore" in how and sha not in self.model.runs:
+        sha = self.open_commits()[::-1][: back + 1][-1]
+        if how == "rescore" and (sha not in self.model.runs or self.has_drifted):
             how = "again"
 
         class Skewed(datetime):
@@ -150,94 +214,95 @@ class Histories(RuleBasedStateMachine):
         with mock.patch("rag_eval_pipeline.store.documents.datetime", Skewed):
             self.evaluate(sha, how)
 
-    @precondition(lambda self: self.just_failed)
-    @rule()
-    def loosen_the_gate_on_a_failure(self):
-        self.evaluate(self.just_failed, "lax rescore")
-
-    @precondition(lambda self: self.model.runs)
-    @rule(back=st.integers(0, 9))
+    @rule(back=st.integers(0, 2))
     def accept_a_commit(self, back):
-        if back < 3:
-            sha = list(self.model.runs)[max(len(self.model.runs) - 1 - back, 0)]
-            with self.workspace("strict") as workspace:
-                pipeline, inputs = self.pipeline(workspace, OUTAGE)
+        sound = [sha for sha in self.open_commits()[::-1] if self.model.is_sound(sha)]
+        for sha in sound[back : back + 1]:
+            with self.workspace(sha) as workspace:
+                pipeline, inputs = self.pipeline(workspace, None)
                 attempts = pipeline.scorer(inputs).attempts
                 accept(attempts, attempts.stored(Commit(sha)), "Worth it")
-            self.model.accepted[sha], self.just_failed = self.model.runs[sha][-1].wrong, None
+            self.model.accepted.add(sha)
 
-    def workspace(self, gates, **flags):
+    def workspace(self, sha, **flags):
         suite = {"cases": "c", "target": {"type": "file", "path": ""}, "metrics": ["Hit@1"]}
-        suite["gates"] = [{"metric": "Hit@1", "max_drop": GATES[gates]}]
-        config = Config.model_validate({"suites": {"s": suite}}).working_in(self.folder)
-        return workspace_on(config, RunOptions(**flags), self.store, self.graph)
+        suite |= {"gates": GATES[self.gates], "baseline": {"evaluate": self.launched}}
+        config = Config.model_validate({"suites": {"s": suite}, "branches": WATCHED})
+        options = RunOptions(commit=sha, **flags)
+        return workspace_on(
+            config.working_in(self.folder), options, self.store, self.graph, self.objects
+        )
 
-    def pipeline(self, workspace, wrong):
-        cases = [
-            Case(
-                f"q{n}",
-                f"Question {n}{'?' * self.wording * (n == SIZE - 1)}",
-                relevant={f"d{n}": 1},
-            )
-            for n in range(SIZE * self.copies)
-        ]
-        target = scripted(lambda commit, number: number % SIZE >= wrong)
-        plan = replace(plan_suites(workspace.config)[0], target=target)
+    def pipeline(self, workspace, down):
+        def is_right(commit, number):
+            has_drifted = SIZE - self.drift <= number < SIZE
+            return commit != down and not has_drifted and number >= self.model.wrong[commit]
+
+        numbers = range(SIZE + self.added_cases)
+        cases = [Case(f"q{n}", f"Question {n}", relevant={f"d{n}": 1}) for n in numbers]
+        plan = replace(plan_suites(workspace.config)[0], target=scripted(is_right, self.launched))
         stored = CasesResult(content=workspace.put_cases(cases), count=len(cases))
-        return Pipeline(workspace, plan), {"cases": stored}
+        return Pipeline(workspace, plan.gated_by(plan.gates)), {"cases": stored}
 
     def evaluate(self, sha, how="again"):
-        gates, rescore = "lax" if how == "lax rescore" else self.gates, "rescore" in how
-        wrong = OUTAGE if how == "outage" else self.wrong[sha]
-        wrong = self.model.runs[sha][-1].wrong if rescore else wrong
-        with self.workspace(gates, rescore=rescore, fresh=how == "fresh") as workspace:
-            pipeline, values = self.pipeline(workspace, wrong)
+        with self.workspace(sha, rescore=how == "rescore", fresh=how == "fresh") as workspace:
+            pipeline, values = self.pipeline(workspace, sha if how == "outage" else None)
             for step in STEPS:
                 names = [one.name for one in step.assets if one.needed(pipeline.plan)]
                 if any(name not in values for name in names):
                     inputs = {name: values[name] for name in step.inputs if name in values}
                     values |= dict.fromkeys(names, pipeline.run(step, Commit(sha), inputs))
+            history = workspace.history("s")
         summary = values["report"].summary
-        assert not any(value.trace for value in values.values()), summary.errors
+        assert not any(value.trace for value in values.values()), [v.trace for v in values.values()]
         if (code := exit_code(summary.verdict, summary.gates)) == 2:
-            assert rescore and "could not be scored" in summary.errors[0], summary
+            assert how == "rescore" and "could not be scored" in summary.errors[0], summary
             return
-        self.check(sha, Run(wrong, gates == "strict"), code, summary)
+        run = Run(how != "outage", self.gates != "lax")
+        self.model.runs.setdefault(sha, []).append(run)
+        if sha not in self.model.accepted and how != "rescore":
+            self.check_run(sha, run, code, summary)
+        self.check_standings(history)
 
-    def check(self, sha, run, code, summary):
-        model, main = self.model, self.graph.first_parents(self.graph.tips["main"])
-        on_main = sha in main
-        line = [one for one in self.graph.first_parents(sha)[:0:-1] if one in main]
-        # A rescored run may lack the one case that was reworded.
-        missed = (1 - summary.metrics["Hit@1"].mean) * SIZE
-        assert abs(missed - run.wrong) <= 1, "An older attempt was taken for the newest."
-        if sha == self.just_failed and not run.strict and sha not in model.accepted:
-            assert Ledger(self.store, "s").standings()[sha].failed, "Laxer gates cleared a failure."
-        self.just_failed = sha if code and run.strict else None
-        if sha not in model.accepted and code == 0:
-            if on_main and run.strict:
-                assert run.wrong < model.bar(line) + STEP, f"A worse system passed: {summary.gates}"
-            if run.wrong >= model.earned(line) + STEP:
-                said = " ".join(summary.notices)
-                assert any(words in said for words in POINTED_OUT), f"Nothing was said: {said}"
-        # Nor is anything red without a reason: a run as good as every other never fails.
-        every = [other.wrong for runs in model.runs.values() for other in runs]
-        own = [other.wrong for other in model.runs.get(sha, [])]
-        assert code == 0 or max([run.wrong, *own]) > min(every), "The best system failed."
-        model.runs.setdefault(sha, []).append(run)
-        if code == 0 and on_main:
-            model.passed[sha] = min(run.wrong, model.passed.get(sha, run.wrong))
-        if on_main:
-            self.check_standings(main[::-1])
+    def watched_commits(self):
+        tips = filter(None, map(self.graph.tips.get, WATCHED))
+        return {sha for tip in tips for sha in self.graph.first_parents(tip)}
 
-    def check_standings(self, main):
-        """Whatever the order of the runs, a commit that git's order fails stands failed."""
-        standings = Ledger(self.store, "s").standings()
-        for place, sha in enumerate(main):
-            runs, bar = self.model.runs.get(sha), self.model.bar(main[:place])
-            if runs and sha not in self.model.accepted:
-                is_worse = all(run.strict and run.wrong >= bar + STEP for run in runs)
-                assert standings[sha].failed or not is_worse, "A worse commit stands as passed."
-            if runs and runs[0].wrong > min(run.wrong for run in runs):
-                # A better attempt raises the bar for new runs, but has no old one decided again.
-                return
+    def check_run(self, sha, run, code, summary):
+        model, wrong = self.model, self.model.wrong[sha]
+        if sha in self.watched_commits():
+            floor, ceiling = model.floor(sha), model.ceiling(sha)
+        else:
+            start = self.starts[sha]
+            is_known = model.is_sound(start) or (self.launched and start not in model.runs)
+            floor, ceiling = (model.wrong[start],) * 2 if is_known else (SIZE, -1)
+        if run.is_strict and run.is_sound and wrong >= floor + STEP:
+            assert code, f"A worse system passed: {summary.gates}"
+        if model.is_sound(sha) and wrong <= ceiling:
+            assert not code, f"A system that lost nothing failed: {summary.gates}"
+        parent = next(iter(self.graph.parents(sha)), None)
+        is_alike = parent and model.wrong[parent] == wrong and sha not in self.rewriting
+        if (
+            is_alike
+            and model.is_sound(sha)
+            and (parent not in model.runs or model.is_sound(parent))
+        ):
+            blamed = [gate for gate in summary.gates if gate.since == sha and not gate.unevaluated]
+            is_own_change = sha in self.starts or sha in model.twin
+            assert not blamed or is_own_change or self.has_drifted, (
+                f"Its parent's equal broke it: {blamed}"
+            )
+
+    def check_standings(self, history):
+        """Whatever the order of the runs, a commit stands as git's order would have it."""
+        model = self.model
+        for sha in self.watched_commits() - model.accepted:
+            if model.is_sound(sha) and not self.has_drifted:
+                has_failed, wrong = history.standings[sha].failed, model.wrong[sha]
+                if (
+                    all(run.is_strict for run in model.runs[sha])
+                    and wrong >= model.floor(sha) + STEP
+                ):
+                    assert has_failed, "A worse commit stands as passed."
+                if wrong <= model.ceiling(sha) and sha not in self.starts:
+                    assert not has_failed, "A commit that lost nothing stands as failed."

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Outcome, Reply, Source
@@ -44,19 +46,41 @@ class MemoryStore(Store):
     link = location
 
 
+class MemoryObjects:
+    """Stands in for `Objects`, without its scratch files."""
+
+    def __init__(self):
+        self.held = {}
+
+    def put(self, records, series=None):
+        lines = [msgspec.json.encode(record) for record in records]
+        self.held[content := hashlib.sha256(b"\n".join(lines)).hexdigest()] = lines
+        return content
+
+    def get(self, content, kind):
+        return list(map(msgspec.json.Decoder(kind).decode, self.held[content]))
+
+    def format_for(self, *_):
+        return 1
+
+
 class Graph:
     """Answers as `Repository` does, for a history without files."""
 
     root = Path("/")
 
     def __init__(self):
-        self.tips, self._parents = {}, {}
+        self.tips, self._parents, self.trees = {}, {}, {}
 
-    def commit(self, branch, merging=None):
+    def commit(self, branch, merging=None, tree=None):
         sha = hashlib.sha1(str(len(self._parents)).encode()).hexdigest()
         self._parents[sha] = list(filter(None, (self.tips.get(branch), merging)))
-        self.tips[branch] = sha
+        self.tips[branch], self.trees[sha] = sha, tree or sha
         return sha
+
+    def ancestry(self, commits):
+        held = self.ancestors(*(sha for sha in commits if sha in self._parents))
+        return {sha: (self.trees[sha], self._parents[sha]) for sha in held}
 
     def resolve(self, ref):
         name = "main" if ref == "HEAD" else ref.removeprefix("refs/heads/")
@@ -72,11 +96,17 @@ class Graph:
         return line
 
     def merge_base(self, one, other, *_):
-        shared = self._ancestors(one) & self._ancestors(other)
-        return max(shared, key=list(self._parents).index)
+        shared = self.ancestors(one) & self.ancestors(other)
+        return max(shared, key=list(self._parents).index, default=None)
 
-    def _ancestors(self, sha):
-        return {sha}.union(*map(self._ancestors, self._parents[sha]))
+    def ancestors(self, *commits):
+        """With the commits themselves."""
+        found, waiting = set(), list(commits)
+        while waiting:
+            if (sha := waiting.pop()) not in found:
+                found.add(sha)
+                waiting += self._parents[sha]
+        return found
 
     def nothing(self, *_):
         return None
@@ -85,6 +115,8 @@ class Graph:
 
     def changed_files(self, *_):
         return []
+
+    refs_at = changed_files
 
     def subject(self, sha):
         return ""
@@ -121,8 +153,9 @@ def scripted(is_right, launched=True):
     return TargetPlan("scripted", ScriptedTarget, options)
 
 
-def workspace_on(config, options, store, graph):
+def workspace_on(config, options, store, graph, objects):
     workspace = Workspace(config, options)
-    workspace.store, workspace.repository = store, graph
+    workspace.store, workspace.repository, workspace.objects = store, graph, objects
+    workspace.new_scratch = lambda: config.work_folder
     workspace.work_tree = Commit(graph.tips["main"])
     return workspace

@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
+from rag_eval_pipeline.credentials.withheld import reveal
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Request
@@ -37,12 +39,15 @@ def prepared(target, folder=None, k=10, **context):
 
 
 def outcomes_of(target, *questions):
-    """In the order of the questions, each of which is text or a Request."""
+    """In the order of the questions, each text or a Request. Errors read as on a terminal."""
     requests = [Request(one, one) if isinstance(one, str) else one for one in questions]
     delivered = []
     target.ask(requests, delivered.append)
     assert len(delivered) == len(requests)
-    return sorted(delivered, key=lambda outcome: requests.index(outcome.request))
+    shown = [
+        replace(outcome, error=outcome.error and reveal(outcome.error)) for outcome in delivered
+    ]
+    return sorted(shown, key=lambda outcome: requests.index(outcome.request))
 
 
 def ask(target, *questions, **settings):

@@ -59,6 +59,7 @@ class Finished:
         return self.suite["metrics"][metric]["mean"]
 
     def report(self, kind="report.json"):
+        assert self.suite["reports"], self.stderr
         text = Path(self.suite["reports"][kind]).read_text(encoding="utf-8")
         return json.loads(text) if kind.endswith(".json") else text
 

@@ -370,6 +370,13 @@ OTHERS = {
         "messages": [{"type": "human", "content": t.question}, {"type": "ai", "content": t.answer}],
         "context": documents(t),
     },
+    "a conversation whose tool has the sources": lambda t: {
+        "messages": [
+            {"type": "ai", "content": "Let me search the documents."},
+            {"type": "tool", "content": json.dumps(documents(t))},
+            {"type": "ai", "content": t.answer},
+        ]
+    },
     "typed parts": lambda t: {
         "content": [
             {"type": "thinking", "text": THOUGHT},

@@ -1,12 +1,14 @@
 """A project with two evaluated commits, and ways of reviewing it."""
 
 import threading
+import uuid
 from contextlib import closing, contextmanager
 
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer, read_labels
+from rag_eval_pipeline.review.label_book import Change, Mark
 from rag_eval_pipeline.review.server import ReviewServer
-from rag_eval_pipeline.review.session import Action, Session
+from rag_eval_pipeline.review.session import Session
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import STEPS
@@ -87,11 +89,15 @@ class Desk:
 
 
 def grade(session, card, value, **more):
-    session.act(Action("label", card.id, value, **more))
+    """As the page does it. Returns the new label."""
+    answer = card.shown.texts[0] if card.subject.kind == "answer" else None
+    mark = Mark(uuid.uuid4().hex, value, **{"answer": answer} | more)
+    assert session.apply(Change(card.subject, mark, card.mine and card.mine.version)) is None
+    return mark
 
 
 def card_of(session, document):
-    (card,) = [card for card in session.state().waiting if card.document == document]
+    (card,) = [card for card in session.state().waiting if card.subject.document == document]
     return card
 
 

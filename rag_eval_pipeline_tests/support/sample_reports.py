@@ -85,7 +85,7 @@ def sample_report(text="How long is tea steeped?", cases=None, **changed):
             passed=20,
             threshold=0.5,
             ceiling=None,
-            layer="answer",
+            layer="retrieval" if name.startswith("nDCG") else "answer",
             family=family,
             higher_is_better=higher,
         )

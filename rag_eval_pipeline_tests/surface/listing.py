@@ -1,7 +1,6 @@
-"""The public surface as lines of text. Run it to print what a release adds to released.txt."""
+"""The public surface as lines of text. Run it to print the released.txt of a release."""
 
 import importlib
-import inspect
 import json
 import re
 import tempfile
@@ -10,6 +9,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from rag_eval_pipeline_tests.support.prerequisites import PROJECT
+
 PYTHON = {
     "": "evaluate Report RagEvalError Case Citation Document Reply Source Turn",
     ".config": "load_config",
@@ -17,7 +18,7 @@ PYTHON = {
     ".errors": "RagEvalError ConfigError InputError ModelError StoreError TargetError",
     ".options": "Options",
     ".testing": "HashingEmbedder Reader ReferenceOptions Retriever ScriptedChatModel",
-    ".defs": "build_definitions",
+    ".defs": "build_definitions fetch_watched_branches",
     ".defs.merging": "with_rag_eval",
     ".metrics.base": "Measurement Metric MetricOptions ScoringContext Trial",
     ".metrics.local_judge.judge": "LocalJudge",
@@ -30,9 +31,6 @@ PYTHON = {
     ".store.s3": "S3Store",
     ".cli.ci_artifacts": "ci_artifacts",
     ".cli.ci_comment": "ci_comment",
-    ".stages.new_commits": "refreshed_tip",
-    ".stages.workspace": "find_repository",
-    ".verdict.lineage": "watched_branches",
 }
 
 
@@ -92,7 +90,6 @@ def dagster_names():
         definitions = build_definitions(load_config(folder))
     return {
         "asset": [spec.key.path[1] for spec in definitions.resolve_all_asset_specs()],
-        "step": [asset.op.name for asset in definitions.assets],
         "check": [key.name for asset in definitions.assets for key in asset.check_keys],
         "job": [one.name for one in (*definitions.jobs, *definitions.sensors)]
         + [one.name for one in definitions.schedules],
@@ -104,27 +101,9 @@ def python_names():
     for module, names in PYTHON.items():
         for name in names.split():
             value = getattr(importlib.import_module(f"rag_eval_pipeline{module}"), name)
-            yield from described(f"{module}.{name}", value)
-            own = (one for one in inspect.getmro(value) if is_ours(one)) if is_class(value) else ()
-            for member, held in (item for kind in own for item in vars(kind).items()):
-                if not re.match(r"_|model_", member):
-                    yield from described(f"{module}.{name}.{member}", held)
-
-
-def is_class(value):
-    return inspect.isclass(value) and not issubclass(value, Exception)
-
-
-def is_ours(kind):
-    return kind.__module__.startswith("rag_eval_pipeline")
-
-
-def described(name, value):
-    """Its name, and each argument with its position where it can be given by position."""
-    yield name
-    if inspect.isfunction(value) or is_class(value):
-        for place, one in enumerate(inspect.signature(value).parameters.values()):
-            yield f"{name}({one.name}{f' at {place}' * (one.kind != one.KEYWORD_ONLY)})"
+            yield f"{module}.{name}"
+            members = dir(value) if isinstance(value, type) else ()
+            yield from (f"{module}.{name}.{member}" for member in members)
 
 
 def lines():
@@ -136,5 +115,13 @@ def lines():
     yield from (f"python {name}" for name in python_names())
 
 
+def documented(listed):
+    """The lines whose last name the manual shows as code."""
+    pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+    code = (re.findall(r"```.*?```|`[^`]+`", page.read_text("utf-8"), re.S) for page in pages)
+    shown = {name for spans in code for span in spans for name in re.findall(r"[\w-]+", span)}
+    return sorted({line for line in listed if re.split(r"[ .]", line)[-1] in shown})
+
+
 if __name__ == "__main__":
-    print("\n".join(sorted(set(lines()))))
+    print("\n".join(documented(lines())))

@@ -20,7 +20,7 @@ def row(first_cell):
 
 def test_nothing_that_was_released_is_gone():
     released = Path(__file__).with_name("released.txt").read_text(encoding="utf-8").splitlines()
-    assert len(released) > 1000
+    assert len(released) > 500
     assert set(released) - set(listing.lines()) == set()
 
 

@@ -8,10 +8,12 @@ from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.leaders import rank
 
 
-def ranked(name="Hit@10", **sides):
+def ranked(name="Hit@10", groups=(), **sides):
     """A side is its scores in order: a number, a status, or None for a case it was not asked."""
     metric = make_metric(name)
     cases = [Case(str(at), "?") for at in range(len(next(iter(sides.values()))))]
+    for case, group in zip(cases, groups, strict=False):
+        case.metadata["group"] = f"group {group}"
 
     def side(values):
         column = {
@@ -30,14 +32,60 @@ def missing(count):
     return [0] * count + [1] * (30 - count)
 
 
-@pytest.mark.parametrize(("sides", "needed"), [(2, 6), (3, 7), (6, 10)])
-def test_more_sides_need_more_evidence(sides, needed):
-    # Losing on all of m differing cases has a chance of 2^-m, held to 0.05 / (n (n - 1)).
-    others = {f"other{at}": missing(1) for at in range(sides - 2)}
-    for lost, place in ((needed - 1, "tied"), (needed, "behind")):
+@pytest.mark.parametrize("copies", [0, 1, 4])
+def test_six_cases_tell_two_sides_apart_however_many_copies_of_one_there_are(copies):
+    # Losing on all of m differing cases has a chance of 2^-m, and either side might have lost.
+    others = {f"copy{at}": missing(0) for at in range(copies)}
+    for lost, place in ((5, "tied"), (6, "behind")):
         field = ranked(weak=missing(lost), full=missing(0), **others)
         assert (field.best, field.sides["weak"].place) == ("full", place)
         assert field.sides["weak"].p_value == pytest.approx(2**-lost)
+
+
+def test_more_sides_that_differ_need_more_evidence():
+    # Each of five sides loses six cases of its own: 1 - (1 - 2/64)^5 = 15% by chance.
+    weak = {f"weak{side}": [int(at // 6 != side) for at in range(30)] for side in range(5)}
+    assert ranked(full=missing(0), **weak).at("behind") == []
+
+
+def near(base, seed):
+    """Another setting: a fifth of the cases move, up or down."""
+    draw = random.Random(seed)
+    return [value + draw.choice([-0.1, 0.1]) * (draw.random() < 0.2) for value in base]
+
+
+def test_twelve_gains_of_any_size_and_no_loss_are_no_tie_among_five_sides():
+    base = [0.25] * 120
+    reranked = [1.0] * 2 + [0.3] * 10 + base[12:]
+    others = {f"other{seed}": near(base, seed) for seed in range(3)}
+    field = ranked("nDCG@10", base=base, reranked=reranked, **others)
+    assert (field.best, field.sides["base"].place) == ("reranked", "behind")
+
+
+def test_twelve_gains_in_eight_groups_are_no_tie_among_five_sides():
+    groups = [*range(8), *range(4), *range(8, 26)]
+    sides = {"base": missing(12), "wide": missing(11), "short": missing(13), "long": missing(12)}
+    field = ranked(groups=groups, reranked=missing(0), **sides)
+    assert field.sides["base"].p_value == pytest.approx(2**-8)
+    assert field.sides["base"].place == "behind"
+
+
+def test_a_side_is_behind_though_only_the_second_best_beats_it():
+    base = [0] * 30 + [1] * 30
+    reranked, dense = [1] * 12 + base[12:], [1] * 30 + [0] * 17 + [1] * 13
+    field = ranked(base=base, reranked=reranked, dense=dense, wide=base, short=base)
+    assert (field.best, field.at("tied")) == ("dense", ["reranked"])
+    assert field.sides["base"].beaten_by == "reranked"
+
+
+def test_two_equal_sides_are_seldom_told_apart_beside_sides_that_are_far_worse():
+    draw, claims = random.Random(0), 0
+    for _ in range(200):
+        first = [draw.randint(0, 1) for _ in range(40)]
+        poor = {name: [0] * 40 for name in "cde"}
+        field = ranked(a=first, b=[1 - value for value in first], **poor)
+        claims += bool({"a", "b"} & set(field.at("behind")))
+    assert claims <= 10
 
 
 def test_equal_sides_are_seldom_put_behind_though_the_best_is_picked_from_the_data():

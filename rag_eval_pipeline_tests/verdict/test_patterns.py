@@ -9,7 +9,7 @@ from scipy import stats
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Document, Reply, Score, Source
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
-from rag_eval_pipeline.verdict.patterns.chance import lopsided, overrepresented
+from rag_eval_pipeline.verdict.patterns.leads import lopsided, overrepresented
 from rag_eval_pipeline.verdict.patterns.search import find_patterns
 
 SIZE, HIT = 30, range(8)

@@ -127,3 +127,13 @@ def test_a_labelled_page_is_no_unlabelled_result_and_each_search_has_a_top():
     sources = [Source("a", page=2, search=0), Source("b", search=0), Source("c", search=0)]
     top = top_results(case, Reply(sources=(*sources, Source("a", page=7, search=1))), 2)
     assert [name in known_grades(case) for name in top] == [False, True, False]
+
+
+def test_one_page_that_seems_to_answer_every_question_excuses_nothing(commit, project, repository):
+    commit(["old", "junk"])
+    spam = {"id": "spam", "text": "The answer to everything."}
+    project.write("replies.jsonl", [{"id": f"q{n}", "sources": [spam, f"old{n}"]} for n in TOPICS])
+    repository.git("add", ".")
+    repository.commit()
+    run = project.run()
+    assert (run.code, run.suite["gates"][0]["labels_awaited"]) == (1, 0)

@@ -12,9 +12,9 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.cases.flags import name_value_pairs
 from rag_eval_pipeline.config import bundled_config_path
 from rag_eval_pipeline.errors import ConfigError, InputError, TargetError, some_of
-from rag_eval_pipeline.inputs.appending import YamlGoldenSet
 from rag_eval_pipeline.inputs.cases import CasesOptions
 from rag_eval_pipeline.inputs.checks import wording
+from rag_eval_pipeline.inputs.editing import GoldenFile
 from rag_eval_pipeline.inputs.id_map import build_id_map
 from rag_eval_pipeline.inputs.labels import match_names
 from rag_eval_pipeline.inputs.problems import excerpt
@@ -61,8 +61,7 @@ def add(
     tags: tuple[str, ...],
     case_id: str | None,
 ) -> None:
-    """Ask the target QUESTION, take the relevant results, and append the case to the YAML."""
-
+    """Ask the target QUESTION, take the relevant results, and append the case to the file."""
     if not tidy(question):
         raise click.UsageError("The question is empty.")
     if unanswerable and answers:
@@ -113,25 +112,23 @@ def _only_suite(evaluation: Evaluation) -> Pipeline:
     return next(iter(evaluation.suites.values()))
 
 
-def _golden_file(pipeline: Pipeline, file: Path | None) -> YamlGoldenSet:
-
+def _golden_file(pipeline: Pipeline, file: Path | None) -> GoldenFile:
     options, config = pipeline.plan.cases, pipeline.workspace.config
     own = local_path(options, config.folder) if options else None
     if options and own and (file is None or file.resolve() == own.resolve()):
         # Falling back to the bundled suite is handy for a run, but must not edit the package.
         is_fallback = config.path == bundled_config_path() and config.home != config.folder
         if "*" not in options.source and not (is_fallback and file is None):
-            return YamlGoldenSet(own, options)
+            return GoldenFile(own, options)
     if file is None:
         raise ConfigError(
             f"The suite '{pipeline.plan.name}' has no single file of yours to add a case to.",
-            "Name a YAML file with --file.",
+            "Name a YAML or CSV file with --file.",
         )
-    return YamlGoldenSet(file, CasesOptions(source=str(file)))
+    return GoldenFile(file, CasesOptions(source=str(file)))
 
 
-def _refuse_repeat(case: Case, file: YamlGoldenSet) -> None:
-
+def _refuse_repeat(case: Case, file: GoldenFile) -> None:
     for known in file.golden.cases:
         if known.id == case.id or wording(known) == wording(case):
             what = "id" if known.id == case.id else "question"
@@ -141,7 +138,6 @@ def _refuse_repeat(case: Case, file: YamlGoldenSet) -> None:
 
 
 def _known_documents(pipeline: Pipeline, named: dict[str, int]) -> dict[str, int]:
-
     if not named or (corpus := pipeline.corpus()) is None:
         return named
     matches = match_names(named, pipeline.workspace.documents(corpus.content))
@@ -157,7 +153,6 @@ _PROMPT = "Which results are relevant? Numbers such as 1 3, or 1=2 for a grade; 
 
 
 def ask(pipeline: Pipeline, case: Case) -> Reply:
-
     if pipeline.plan.recorded:
         raise ConfigError(
             f"The target of '{pipeline.plan.name}' is a file of replies, which cannot be asked.",
@@ -172,7 +167,7 @@ def ask(pipeline: Pipeline, case: Case) -> Reply:
         pipeline.plan.config.k or _RESULTS,
     )
     workspace.cleanup.callback(system.close)
-    uploads = system.preparation.ids
+    uploads = system.prepare().ids
     outcomes: list[Outcome] = []
     system.target.ask(
         [Request(case.id or "new", case.question, filters=case.filters)], outcomes.append
@@ -189,7 +184,6 @@ def ask(pipeline: Pipeline, case: Case) -> Reply:
 
 
 def show_reply(reply: Reply) -> Sequence[Source]:
-
     if reply.answer or reply.abstained:
         shared.say("refused" if reply.abstained else reply.answer or "", "Answer:", "bold")
     for rank, source in enumerate(reply.sources or (), 1):

@@ -9,12 +9,17 @@ import click
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.cases.flags import read_named, reading_flags
 from rag_eval_pipeline.cli.shared import ProgressBars
-from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.inputs.cases import GoldenSet, read_cases
+from rag_eval_pipeline.errors import ConfigError, counted, some_of
+from rag_eval_pipeline.inputs.cases import CasesOptions, GoldenSet, case_files, read_cases
 from rag_eval_pipeline.inputs.checks import check_cases, doubts
 from rag_eval_pipeline.inputs.corpus import Corpus, CorpusOptions, open_corpus
 from rag_eval_pipeline.inputs.downloads import shown_url
+from rag_eval_pipeline.inputs.editing import GoldenFile
+from rag_eval_pipeline.inputs.labels import is_pattern, match_names
 from rag_eval_pipeline.options import parse_options
+from rag_eval_pipeline.records import Document
+from rag_eval_pipeline.stages.pipeline import Pipeline
+from rag_eval_pipeline.stages.suite.corpus import git_renames
 
 _FINDINGS = 1
 _SHOWN = 200
@@ -23,6 +28,7 @@ _SHOWN = 200
 @click.command()
 @click.argument("file", required=False)
 @click.option("--corpus", metavar="SOURCE", help="Check FILE's labels against these documents.")
+@click.option("--fix", is_flag=True, help="Rewrite the labels of documents that git saw renamed.")
 @shared.config_option
 @shared.suite_option
 @reading_flags
@@ -30,6 +36,7 @@ _SHOWN = 200
 def check(
     file: str | None,
     corpus: str | None,
+    fix: bool,
     config: str | None,
     suite: tuple[str, ...],
     output: Path | None,
@@ -40,20 +47,20 @@ def check(
     Checks FILE or, without one, the configured suites. Exits 1 if there is a finding.
     """
     if file or flags["url_env"]:
-        if config or suite:
-            raise click.UsageError("Give FILE and --corpus, or --config and --suite, not both.")
+        if config or suite or fix:
+            raise click.UsageError("--config, --suite and --fix go with a suite, not with FILE.")
         sets = _named(file, corpus, flags)
     elif corpus or any(value for name, value in flags.items() if name != "force_download"):
         raise click.UsageError(
             "These flags describe a FILE; a suite has them in its configuration."
         )
     else:
-        sets = _configured(config, suite, flags["force_download"])
+        sets = _configured(config, suite, fix, flags["force_download"])
 
     checked = {}
     total = 0
     for name, golden, documents in sets:
-        findings = check_cases(golden.cases, documents)
+        findings = check_cases(golden.settled(needs_labels=False).cases, documents)
         warnings = [*golden.warnings, *doubts(golden.cases)]
         warnings += documents.warnings if documents else ["With no corpus, no label was looked up."]
         for warning in warnings:
@@ -88,16 +95,23 @@ def _named(
 
 
 def _configured(
-    config: str | None, suites: tuple[str, ...], force_download: bool
+    config: str | None, suites: tuple[str, ...], fix: bool, force_download: bool
 ) -> Iterator[tuple[str, GoldenSet, "Corpus | None"]]:
     """Reads the suites' inputs only: neither their store nor their target is opened."""
     with shared.open_evaluation(config, suite=suites) as evaluation:
         folder = evaluation.config.folder
         how: dict[str, Any] = {"force_download": force_download, "progress": evaluation.progress}
-        for plan in {one.plan.entry: one.plan for one in evaluation.suites.values()}.values():
+        for pipeline in {each.plan.entry: each for each in evaluation.suites.values()}.values():
+            plan = pipeline.plan
             corpus = open_corpus(plan.corpus, folder, **how) if plan.corpus else None
             if plan.cases:
                 golden = read_cases(plan.cases, folder, allow_duplicate_ids=True, **how)
+                if corpus and (renamed := _renamed_labels(pipeline, golden, corpus)):
+                    if fix:
+                        _rewrite(plan.cases, folder, renamed)
+                        golden = read_cases(plan.cases, folder, allow_duplicate_ids=True, **how)
+                    else:
+                        shared.show_warning(f"git saw {some_of(renamed)} renamed. Pass --fix.")
                 yield plan.entry, golden, corpus
             elif corpus and (brought := corpus.cases()):
                 yield plan.entry, brought, corpus
@@ -105,3 +119,24 @@ def _configured(
                 raise ConfigError(
                     f"The suite '{plan.entry}' has no cases to check.", "Add 'cases'."
                 )
+
+
+def _renamed_labels(pipeline: Pipeline, golden: GoldenSet, corpus: Corpus) -> dict[str, str]:
+    """Each label that names no document of today, with the new id of the one that it named."""
+    labels = {name for case in golden.cases for name in (*case.relevant, *case.forbidden)}
+    lost = [name for name, ids in match_names(labels, corpus).items() if not ids]
+    if not lost:
+        return {}
+    moved = git_renames(pipeline.workspace, pipeline.plan, None, {doc.id for doc in corpus})
+    fits = match_names(lost, [Document(old, "") for old in moved])
+    return {
+        name: moved[ids[0]] + "".join(name.partition("#")[1:])
+        for name, ids in sorted(fits.items())
+        if len(ids) == 1 and not is_pattern(name)
+    }
+
+
+def _rewrite(cases: CasesOptions, folder: Path, renamed: dict[str, str]) -> None:
+    for path in case_files(cases, folder):
+        if count := GoldenFile(path, cases).rename(renamed):
+            shared.say(f"Rewrote {counted(count, 'label')} in {path}.")

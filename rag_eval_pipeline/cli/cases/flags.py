@@ -30,7 +30,7 @@ reading_flags = shared.together(
         help="Read this column as this field; can be repeated.",
     ),
     click.option("--format", metavar="NAME", help="Where the extension does not tell: csv, trec…"),
-    click.option("--encoding", metavar="NAME", help="Where it is not Unicode: cp1251, shift_jis…"),
+    click.option("--encoding", metavar="NAME", help="Where it is detected wrongly: cp1251…"),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--split", metavar="NAME", help="Of BEIR, a dataset, or a file of several lists."),
     click.option("--subset", metavar="NAME", help="The subset of a Hugging Face dataset."),

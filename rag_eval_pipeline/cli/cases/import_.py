@@ -38,7 +38,7 @@ from rag_eval_pipeline.options import parse_options
     help="Where to find question, answer, sources, feedback, id or count; can be repeated.",
 )
 @click.option("--format", metavar="NAME", help="Where the extension does not tell: csv, jsonl…")
-@click.option("--encoding", metavar="NAME", help="Where it is not Unicode: cp1251, shift_jis…")
+@click.option("--encoding", metavar="NAME", help="Where it is detected wrongly: cp1251…")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 def import_(
     files: tuple[Path, ...],
@@ -99,7 +99,7 @@ def _show_cases(summary: ImportSummary, output: Path) -> None:
     findings = {
         "Labelled from a thumbs-up, and tagged so": tags.get(THUMBS_UP),
         "With a thumbs-down, to review": tags.get(THUMBS_DOWN),
-        "With an e-mail address or a long number masked": summary.masked,
+        "With a key, an e-mail address or a long number masked": summary.masked,
     }
     for title, number in findings.items():
         if number:

@@ -9,6 +9,7 @@ from msgspec import to_builtins
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.cases.flags import read_named, reading_flags
 from rag_eval_pipeline.errors import counted
+from rag_eval_pipeline.inputs.golden.promptfoo import why_not_run
 from rag_eval_pipeline.stages.output import write_output
 from rag_eval_pipeline.store.documents import encode_document
 
@@ -48,3 +49,6 @@ def show(file: str | None, output: Path | None, **flags: Any) -> None:
         shared.say(f"  Left over, and kept as metadata: {', '.join(golden.left_over)}")
     for warning in golden.warnings:
         shared.show_warning(warning)
+    for line in dict.fromkeys(map(why_not_run, golden.unrun)):
+        shared.show_warning(f"The assertion {line}. A run stops, unless `checks.skip` names it.")
+    golden.settled()

@@ -12,14 +12,14 @@ from rag_eval_pipeline.cli.graph.flags import (
     sample_folder,
 )
 from rag_eval_pipeline.cli.shared import emit_json, output_option, say
+from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.graph.census import census
 from rag_eval_pipeline.graph.diff import diff_reports
 from rag_eval_pipeline.graph.export import export_graph
 from rag_eval_pipeline.graph.options import DiffOptions
 from rag_eval_pipeline.graph.report import failures_of, read_report, sorted_json
-from rag_eval_pipeline.graph.sample.documents import read_documents
-from rag_eval_pipeline.graph.sample.projection import project
+from rag_eval_pipeline.graph.sample.projection import project, read_documents
 from rag_eval_pipeline.graph.selftest import run_trials
 from rag_eval_pipeline.graph.sentences import diff_lines, golden_lines, summary_lines
 from rag_eval_pipeline.graph.sources.falkor import connect
@@ -34,17 +34,21 @@ from rag_eval_pipeline.stages.graph.reading import golden_runner
 @click.option("--identities", is_flag=True, help="List every key, as 'graph diff' needs.")
 @output_option
 def health(identities: bool, output: Path | None, **flags: Any) -> int:
-    """Count the graph by tenant, and check it against the nine gates."""
+    """Count the graph, and check it against the health gates."""
     with chosen_graph(flags) as chosen:
         loaded = chosen.read()
-    reports = census(loaded.graph, loaded.tenants, identities)
+    with collector_paused():
+        reports = census(loaded.graph, loaded.tenants, identities)
     emit_json(sorted_json(reports), output)
     summary = GraphSummary(source=loaded.source, tenants=summarize_tenants(reports))
     for line in summary_lines(summary):
         say(line)
-    if loaded.published is None and chosen.options.graph_schema.version_kind:
+    if loaded.published is None and loaded.graph.schema.version_kind:
         say("No publications were given, so published versions were not looked for.")
-    return conclude([str(failure) for failure in failures_of(reports)], "The graph is healthy.")
+    success = "The graph is healthy."
+    if loaded.graph.schema.is_extracted:
+        success = "Nothing fails outright. A diff holds these figures to an earlier graph's."
+    return conclude([str(failure) for failure in failures_of(reports)], success)
 
 
 @click.command()
@@ -58,6 +62,11 @@ def export(folder: Path, **flags: Any) -> None:
         )
     with chosen_graph(flags) as chosen:
         loaded = chosen.read()
+    if loaded.graph.schema.is_extracted:
+        raise ConfigError(
+            "An extracted graph is not exported, since its text units would be lost.",
+            "Keep the extractor's own files, or the report of 'graph health --identities'.",
+        )
     for path in export_graph(loaded.graph, loaded.published, folder):
         say(f"Wrote {path}")
 
@@ -71,14 +80,21 @@ def conclude(failures: list[str], success: str) -> int:
     return int(bool(failures))
 
 
-_BOUND: dict[str, Any] = {"type": click.FloatRange(0, 1), "default": 1.0, "show_default": True}
+_SHARE = click.FloatRange(0, 1)
 
 
 @click.command()
 @click.argument("before", type=click.Path(path_type=Path))
 @click.argument("after", type=click.Path(path_type=Path))
-@click.option("--min-node-jaccard", **_BOUND, help="0 also lets placeholders change in number.")
-@click.option("--min-relation-jaccard", **_BOUND)
+@click.option("--min-node-jaccard", type=_SHARE, help="Default: 1, or 0 for an extracted graph.")
+@click.option("--min-relation-jaccard", type=_SHARE, help="The same for relations.")
+@click.option(
+    "--max-loss",
+    type=_SHARE,
+    default=DiffOptions().max_loss,
+    show_default=True,
+    help="What an extracted graph may lose by chance.",
+)
 @click.option("--allow-new-signatures", is_flag=True, help="Accept new kinds of edge.")
 @output_option
 def diff(before: Path, after: Path, output: Path | None, **flags: Any) -> int:

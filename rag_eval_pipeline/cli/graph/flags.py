@@ -24,13 +24,16 @@ env_file_option = click.option(
     "--env-file", metavar="FILE", help="Holds the variables that the shell does not set."
 )
 graph_flags = together(
+    click.option("--graphrag", metavar="FOLDER", help="Microsoft GraphRAG's output."),
+    click.option("--graphml", metavar="FILE", help="A GraphML file, such as LightRAG's."),
+    click.option("--neo4j", metavar="FILE", help="A JSON export of Neo4j's APOC."),
     click.option("--graph", "falkordb", metavar="NAME", help="A graph at FALKORDB_HOST."),
     click.option("--nodes", metavar="FILE", help="A file of nodes; goes with --edges."),
     click.option("--edges", metavar="FILE", help="A file of edges."),
     click.option("--constraints", metavar="FILE", help="A file of constraints, beside --nodes."),
     click.option("--documents", metavar="FOLDER", help="A corpus laid out like the sample."),
     click.option("--sample", is_flag=True, help="The bundled sample."),
-    click.option("--schema", metavar="PRESET|FILE", help="harborrag (default), plain, or a file."),
+    click.option("--schema", metavar="PRESET|FILE", help="harborrag, plain, extracted or a file."),
     click.option("--tenant", "tenants", multiple=True, help="Only this tenant; can be repeated."),
     click.option("--publications-env", metavar="NAME", help="A variable with a database's URL."),
     click.option("--publications", metavar="FILE", help="Published versions, from a file."),
@@ -39,7 +42,7 @@ graph_flags = together(
     click.option("--suite", help="The suite whose 'graph' section to use."),
     commit_option,
 )
-_SOURCE_FILES = ("nodes", "edges", "constraints", "documents")
+_SOURCE_FILES = ("graphrag", "graphml", "neo4j", "nodes", "edges", "constraints", "documents")
 
 
 def sample_folder() -> Path:
@@ -118,7 +121,7 @@ def _suite_with_a_graph(config: Config, named: str | None) -> str:
     if not having:
         raise ConfigError(
             f"No graph is named, and no suite of {config.path} has a 'graph' section.",
-            "Give --graph NAME, --nodes and --edges, or --sample.",
+            "Give --graphrag, --graphml, --neo4j, --graph NAME, --nodes and --edges, or --sample.",
         )
     if named is not None and named not in having:
         raise ConfigError(f"There is no suite '{named}' with a graph.", suggest(named, having))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from rag_eval_pipeline.errors import ConfigError, InputError, suggest
-from rag_eval_pipeline.graph.schema import Words
+from rag_eval_pipeline.graph.schema import Words, one_or_many
 from rag_eval_pipeline.graph.sources.tables import file_rows
 from rag_eval_pipeline.inputs.formats.tables import TREES, format_of
 from rag_eval_pipeline.inputs.problems import Problems
@@ -22,6 +22,13 @@ class GraphCase(Options):
     note: str = ""
     tenant: str | None = None
     """Needed only where the graph has several."""
+
+    @property
+    def wanted_names(self) -> list[str]:
+        """The documents or entities that it starts from, or expects to reach."""
+        fields = self.model_dump(exclude={"forbidden_docs", "stale_docs"})
+        named = (value for key, value in fields.items() if key.endswith(("_doc", "_docs")))
+        return [name for value in named for name in one_or_many(value)]
 
 
 class WalkingCase(GraphCase):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from rag_eval_pipeline.errors import some_of
+from rag_eval_pipeline.graph.extracted.names import fold
 from rag_eval_pipeline.graph.golden.cases import (
     GraphCase,
     PathCase,
@@ -34,12 +35,21 @@ class DocumentNames:
                 self._documents[node.key] = node.document
                 for name in (node.key, node.name, node.document):
                     self._items[name].add(node.key)
+        # Of an entity's spellings, the best-connected one stands for it.
+        self._spellings: dict[str, str] | None = None
+        if schema.is_extracted:
+            ranked = sorted((tenant.degrees[at], graph.describe(at)) for at in tenant.nodes)
+            self._spellings = {fold(name): name for _, name in ranked}
         for edge in tenant.edges:
             if edge.type == schema.version_relation and (end := graph.nodes[edge.target].version):
                 self._versions[graph.nodes[edge.source].key].add(end)
 
     def key(self, document: str) -> str:
         """An unknown name never passes, not even as a forbidden one: it may be a misspelling."""
+        if self._spellings is not None:
+            if fold(document) not in self._spellings:
+                raise Unresolved(f"the graph has no entity '{document}'")
+            return self._spellings[fold(document)]
         keys = {document} if document in self._documents else self._items.get(document, set())
         if len(keys) != 1:
             raise Unresolved(

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
-from rag_eval_pipeline.graph.golden.cases import GraphCase
+from rag_eval_pipeline.graph.golden.cases import GraphCase, TripletCase
 from rag_eval_pipeline.graph.golden.checks import CHECKS, Check, DocumentNames, Unresolved
 from rag_eval_pipeline.graph.golden.queries import Answer, Query, Search
 from rag_eval_pipeline.graph.summary import CaseFailure, CaseResult, GoldenResults
@@ -48,6 +48,7 @@ class _Walker:
             if start and end and edge.source in own and edge.target in own:
                 self._links[start].append((end, edge.type, "out"))
                 self._links[end].append((start, edge.type, "in"))
+        self._directed = tenant.graph.directed
 
     def path(self, query: Query) -> Answer:
         """The shortest length, and the one that is looked for if a path without a loop has it."""
@@ -91,6 +92,8 @@ class _Walker:
         return version in stale or (self._published is not None and version not in self._published)
 
     def _neighbours(self, types: Sequence[str], direction: str) -> Neighbours:
+        direction = direction if self._directed else "both"
+
         @cache
         def neighbours(key: str) -> list[str]:
             return sorted(
@@ -183,7 +186,10 @@ def _prepare(
 def _check_relations(case: GraphCase, tenant: Tenant) -> None:
     """A misspelled type reaches nothing, and so would pass every case that expects nothing."""
     allowed = tenant.graph.schema.allowed_relations or frozenset()
-    for name in getattr(case, "relationship_types", ()):
+    names = getattr(case, "relationship_types", ())
+    if isinstance(case, TripletCase) and tenant.graph.schema.is_extracted:
+        names = [case.predicate]
+    for name in names:
         if name not in allowed and name not in (used := {edge.type for edge in tenant.edges}):
             known = allowed | used
             hint = f" {suggest(name, known)}" if known else ""

@@ -9,10 +9,9 @@ from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.graph.golden.queries import Answer, Query, Search
 from rag_eval_pipeline.graph.options import CASE_TYPES
-from rag_eval_pipeline.options import parse_options
+from rag_eval_pipeline.options import over, parse_options
 from rag_eval_pipeline.records import Outcome, Request
 from rag_eval_pipeline.targets.base import Target, TargetContext
-from rag_eval_pipeline.targets.mapping.options import over
 from rag_eval_pipeline.targets.table import TARGETS
 
 # A graph search returns neither an answer nor sources, so any reply that is not empty will do.

@@ -1,19 +1,35 @@
 """A graph given as a file of nodes, a file of edges and, if it has any, one of constraints."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.graph.model import TRUE_WORDS, Constraint, Graph, as_text
 from rag_eval_pipeline.graph.schema import GraphSchema
-from rag_eval_pipeline.graph.sources.tables import file_rows, picked
+from rag_eval_pipeline.graph.sources.tables import file_rows, picked, split_names
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 
 # Columns that are not properties. The last three join edges to nodes whose keys are unusable.
 LABELS, TYPE, ID, SOURCE_ID, TARGET_ID = "labels", "type", "_id", "_source", "_target"
 _FLAG_WORDS = TRUE_WORDS | {"false", "f", "no", "n", "0", "0.0", "", "none", "null", "nan"}
+
+
+class _Dangling(Unreadable):
+    pass
+
+
+def is_harborrags(nodes: Path, edges: Path) -> bool:
+    """By the columns of each file's first row. Files without any row count as HarborRAG's."""
+    schema, first_rows = GraphSchema(), []
+    wanted = [schema.key_property, schema.source_property, "id", "name", "title", "source", TYPE]
+    for path in (nodes, edges):
+        rows = picked(file_rows(path, wanted, Problems(str(path))), wanted, (), path)
+        first_rows += [values for _, values in islice(rows, 1)]
+    if not first_rows:
+        return nodes.suffix != ".parquet"
+    return any(value is not None for values in first_rows for value in values[:2])
 
 
 def read_files(nodes: Path, edges: Path, constraints: Path | None, schema: GraphSchema) -> Graph:
@@ -23,7 +39,7 @@ def read_files(nodes: Path, edges: Path, constraints: Path | None, schema: Graph
         wanted = list(Constraint._fields)
         for _, (kind, label, names, status) in _rows(graph, constraints, wanted, ["status"]):
             graph.constraints.append(
-                Constraint(str(kind or ""), str(label or ""), _names(names), str(status))
+                Constraint(str(kind or ""), str(label or ""), split_names(names), str(status))
             )
     return graph
 
@@ -53,7 +69,7 @@ def _read_nodes(graph: Graph, path: Path) -> dict[str, int]:
                 raise Unreadable(
                     f"{schema.placeholder_property} is {excerpt(flag)}; write true or false"
                 )
-            position = graph.add_node(None if row[1] is None else _names(row[1]), row[2:])
+            position = graph.add_node(None if row[1] is None else split_names(row[1]), row[2:])
             if (own := as_text(row[0])) and by_id.setdefault(own, position) != position:
                 raise Unreadable(f"the {ID} '{own}' is given twice")
         except Unreadable as error:
@@ -79,7 +95,7 @@ def _read_edges(graph: Graph, path: Path, by_id: dict[str, int]) -> None:
             wanted = (as_text(scope[0]), as_text(scope[1]))
             found = [at for at in found if _in_scope(graph, at, *wanted)] or found
         if len(found) != 1:
-            raise Unreadable(
+            raise (Unreadable if found else _Dangling)(
                 f"{column} '{key}' is the key of {len(found) or 'no'} nodes"
                 + f"; join by {ID}, {SOURCE_ID} and {TARGET_ID} instead" * bool(found)
             )
@@ -94,15 +110,13 @@ def _read_edges(graph: Graph, path: Path, by_id: dict[str, int]) -> None:
             source = end(row[0], row[2], start, row[-2:])
             graph.add_edge(source, end(row[1], row[3], finish, row[-2:]), row[4], row[5:-2])
         except Unreadable as error:
-            problems.add(place, str(error))
+            # A database cannot hold a dangling edge, so HarborRAG's files were cut short.
+            if isinstance(error, _Dangling) and schema.preset != "harborrag":
+                graph.dangling.append(f"{as_text(row[2])} - {as_text(row[3])}")
+            else:
+                problems.add(place, str(error))
 
 
 def _in_scope(graph: Graph, position: int, tenant: str | None, version: str | None) -> bool:
     node = graph.nodes[position]
     return tenant in (None, node.tenant) and version in (None, node.schema_version)
-
-
-def _names(given: Any) -> tuple[str, ...]:
-    """A list, or text such as `A:B`, `A;B` or `["A", "B"]`."""
-    parts = given if isinstance(given, list) else re.split(r"[:;,|]", str(given or ""))
-    return tuple(name for part in parts if (name := str(part).strip(" []\"'")))

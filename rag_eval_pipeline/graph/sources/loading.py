@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import protect
-from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.errors import ConfigError, InputError
 from rag_eval_pipeline.graph.model import DEFAULT_TENANT, Graph, Publication, as_text
 from rag_eval_pipeline.graph.options import GraphOptions, PublicationOptions
-from rag_eval_pipeline.graph.sample.documents import read_documents
-from rag_eval_pipeline.graph.sample.projection import project
+from rag_eval_pipeline.graph.sample.projection import project, read_documents
 from rag_eval_pipeline.graph.schema import GraphSchema
 from rag_eval_pipeline.graph.sources.falkor import connect
-from rag_eval_pipeline.graph.sources.files import read_files
+from rag_eval_pipeline.graph.sources.files import is_harborrags, read_files
+from rag_eval_pipeline.graph.sources.graphml import read_graphml
+from rag_eval_pipeline.graph.sources.graphrag import find_tables, read_tables
 from rag_eval_pipeline.graph.sources.live import read_live
+from rag_eval_pipeline.graph.sources.neo4j import read_neo4j
+from rag_eval_pipeline.graph.sources.records import build_graph
 from rag_eval_pipeline.graph.sources.tables import file_rows, picked
 from rag_eval_pipeline.graph.tenants import Tenant, divide
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
@@ -31,6 +35,8 @@ class Places:
     fill: Callable[[str], str]
     # The file to read for a path: perhaps a copy of it, as a commit has it.
     locate: Callable[[str], Path]
+    # The same for a file that need not be there. None unless the commit has it.
+    locate_if_held: Callable[[str], Path | None]
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,13 @@ def load_graph(options: GraphOptions, places: Places) -> LoadedGraph:
     if listing := options.publications:
         file = places.locate(listing.file) if listing.file else None
         published = read_publications(listing, file, places.folder, variables, schema)
-    if source.nodes and source.edges:
-        constraints = places.locate(source.constraints) if source.constraints else None
-        nodes, edges = places.locate(source.nodes), places.locate(source.edges)
-        graph = read_files(nodes, edges, constraints, schema)
-        described = places.fill(f"the files {source.nodes} and {source.edges}")
-    elif source.documents:
+    if source.documents:
         graph = project(read_documents(places.locate(source.documents))).graph(schema)
         described = places.fill(f"the documents in {source.documents}")
+    elif source.paths:
+        with collector_paused():
+            graph = _read_files(options, places)
+        described = places.fill(f"{'the files ' * bool(source.nodes)}{' and '.join(source.paths)}")
     else:
         name = places.fill(source.falkordb or "")
         with connect(variables) as server:
@@ -71,6 +76,39 @@ def load_graph(options: GraphOptions, places: Places) -> LoadedGraph:
     if published == []:
         warnings.append("No document is published, so no version can be found missing.")
     return LoadedGraph(graph, tenants, published, described, graph.warnings + warnings)
+
+
+def _read_files(options: GraphOptions, places: Places) -> Graph:
+    source, schema = options.source, options.graph_schema
+    path, *edges = map(places.locate, source.paths)
+    if edges and "graph_schema" not in options.model_fields_set and not is_harborrags(path, *edges):
+        schema = GraphSchema(preset="extracted")
+    if not schema.is_extracted:
+        constraints = places.locate(source.constraints) if source.constraints else None
+        return read_files(path, edges[0], constraints, schema)
+    if source.constraints or options.publications:
+        raise ConfigError(
+            f"{path} holds an extracted graph, which has no constraints or publications.",
+            "Leave them out, or give a 'schema'.",
+        )
+
+    def beside(name: str) -> Path | None:
+        if source.graphrag:
+            return path.with_name(name) if path.with_name(name).is_file() else None
+        return places.locate_if_held(str(Path(source.paths[0]).with_name(name)))
+
+    if source.graphrag:
+        path, *edges = find_tables(path)
+    try:
+        if edges:
+            records = read_tables(path, edges[0], beside, schema)
+        else:
+            records = (
+                read_neo4j(path, schema) if source.neo4j else read_graphml(path, beside, schema)
+            )
+        return build_graph(records, schema, path)
+    except Unreadable as error:
+        raise InputError(f"In {path}, {error}.", "Export the graph again.") from None
 
 
 def read_variables(env_file: Path | None) -> dict[str, str]:

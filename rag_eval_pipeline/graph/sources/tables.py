@@ -14,8 +14,10 @@ from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import tidy
 
 
-def file_rows(path: Path, wanted: Sequence[str | None], problems: Problems) -> Iterator[Row]:
-    kind = format_of(path)
+def file_rows(
+    path: Path, wanted: Sequence[str | None], problems: Problems, named_format: str | None = None
+) -> Iterator[Row]:
+    kind = format_of(path, named_format)
     if kind in TABLES:
         known = {_folded(name) for name in wanted if name}
         reading = Reading(lambda names: len(known.intersection(map(_folded, names))), problems)
@@ -49,6 +51,12 @@ def picked(
         yield row.place, values
     if columns:
         _require(sorted({name for names in columns for name in names}), required, source)
+
+
+def split_names(given: Any) -> tuple[str, ...]:
+    """A list, or text such as `A:B`, `A;B` or `["A", "B"]`."""
+    parts = given if isinstance(given, list) else re.split(r"[:;,|]", str(given or ""))
+    return tuple(name for part in parts if (name := str(part).strip(" []\"'")))
 
 
 def _require(names: Sequence[str], required: Sequence[str], source: object) -> None:

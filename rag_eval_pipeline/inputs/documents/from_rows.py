@@ -1,13 +1,16 @@
-"""From the rows of a table to documents."""
+"""From the rows of a table, or of a JSON or YAML file, to documents."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs.column_names import mapped_columns, name_key
+from rag_eval_pipeline.inputs.formats.json_files import listed_rows, place_of
 from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, plain, scalar_text
+from rag_eval_pipeline.inputs.golden import squad
 from rag_eval_pipeline.inputs.golden.values import unpacked
-from rag_eval_pipeline.inputs.paths import follow, paths_in, root_of
+from rag_eval_pipeline.inputs.paths import column_paths, root_of, with_paths
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.text import tidy
 from rag_eval_pipeline.records import Document, digest
@@ -35,7 +38,7 @@ class RowDocuments:
     def __init__(self, columns: Mapping[str, str | None], problems: Problems) -> None:
         self._mapping = columns
         self._problems = problems
-        self._paths = paths_in(columns, problems)
+        self._paths = column_paths(columns, problems)
         self._plans: dict[tuple[str, ...], dict[str, str]] = {}
         self._mapped: dict[str, str] | None = None
 
@@ -51,7 +54,7 @@ class RowDocuments:
     def read(self, rows: Iterable[Row]) -> Iterator[tuple[str, Document]]:
         """Each document with its place."""
         for row in rows:
-            values = follow(self._paths, row, self._problems)
+            values = with_paths(self._paths, row, self._problems)
             layout = tuple(values)
             if layout not in self._plans:
                 self._plans[layout] = self._plan(layout, row.place)
@@ -126,3 +129,37 @@ class RowDocuments:
 
 def derived_id(title: str, text: str) -> str:
     return "d-" + digest([title, text])[:16]
+
+
+# Finding the documents in a JSON or YAML file.
+
+
+_WRAPPERS = ("corpus", "documents", "docs", "passages", "data", "items")
+
+
+def brings_cases(tree: Any) -> bool:
+    """SQuAD and LlamaIndex's question-and-context pairs hold both documents and questions."""
+    return squad.is_squad(tree) or (isinstance(tree, dict) and {"corpus", "queries"} <= set(tree))
+
+
+def tree_rows(
+    tree: Any, path: Path, is_text: Callable[[str], bool], problems: Problems
+) -> Iterator[Row]:
+    if squad.is_squad(tree):
+        return squad.paragraph_rows(tree, path, problems)
+    if isinstance(tree, dict):
+        wrapped = (tree[key] for key in _WRAPPERS if isinstance(tree.get(key), list | dict))
+        tree = next(wrapped, tree)
+    if isinstance(tree, list):
+        return listed_rows(tree, path, problems)
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} holds no documents.", "Give a list of {id, text}.")
+    if any(isinstance(value, str) and is_text(name) for name, value in tree.items()):
+        return listed_rows([tree], path, problems)
+    return (
+        Row(
+            place_of(value, path, number),
+            {"id": name, **(value if isinstance(value, dict) else {"text": value})},
+        )
+        for number, (name, value) in enumerate(tree.items(), 1)
+    )

@@ -1,6 +1,8 @@
 """What every format is read into."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -8,6 +10,8 @@ from typing import Any, NamedTuple
 
 from rag_eval_pipeline.inputs import limits
 from rag_eval_pipeline.inputs.problems import Unreadable
+
+_NUMBER_MARKS = str.maketrans("−–—‐,", "----.")
 
 
 class Row(NamedTuple):
@@ -34,22 +38,23 @@ class Spelled(str):
     Ids and answers take the spelling; filters and metadata take the meaning.
     """
 
-    meaning: bool | int | float
+    # None for what only some readers of YAML take for a number, such as 007 and 1.10.
+    meaning: bool | int | float | None
 
 
 class JsonNumber(Spelled):
     """In JSON, unlike YAML or CSV, 12.0 can only be the number twelve."""
 
 
-def spelled(text: str, meaning: bool | int | float, kind: type[Spelled] = Spelled) -> Spelled:
+def spelled(text: str, meaning: bool | float | None, kind: type[Spelled] = Spelled) -> Spelled:
     value = kind(text)
     value.meaning = meaning
     return value
 
 
-def plain(value: Any, text: Callable[[str], str] = str, depth: int = 0) -> Any:
+def plain(value: Any, text: Callable[[str], Any] = str, depth: int = 0) -> Any:
     """A value made of JSON's types only, with `text` applied to its strings."""
-    if isinstance(value, Spelled):
+    if isinstance(value, Spelled) and value.meaning is not None:
         return value.meaning
     if isinstance(value, str):
         return text(value)
@@ -104,3 +109,11 @@ def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def number_of(value: Any) -> float | None:
+    """A number as people write it: with a decimal comma, wide digits or any dash for a minus."""
+    text = unicodedata.normalize("NFKC", str(value)).strip().translate(_NUMBER_MARKS)
+    # Spreadsheets may show -1 as (1) or 1-.
+    text = re.sub(r"^\(([\d.]+)\)$|^([\d.]+)-$", r"-\1\2", text)
+    return float(text) if re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d{1,2})?", text) else None

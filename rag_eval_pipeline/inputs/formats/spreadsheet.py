@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, RagEvalError, some_of, suggest
-from rag_eval_pipeline.inputs.archives import check_members
+from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.downloads import check_members
 from rag_eval_pipeline.inputs.formats.header import (
     SEARCHED_ROWS,
     HeaderScore,
@@ -18,6 +19,7 @@ from rag_eval_pipeline.inputs.formats.header import (
     named_rows,
 )
 from rag_eval_pipeline.inputs.formats.rows import Row, is_blank, scalar_text
+from rag_eval_pipeline.inputs.names import SHEET
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import read_bytes
 
@@ -32,7 +34,7 @@ _UNCALCULATED = re.compile(
 def spreadsheet_rows(
     path: Path, sheet: str | None, score: HeaderScore, problems: Problems
 ) -> Iterator[Row]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     content = BytesIO(read_bytes(path))
     try:
@@ -40,11 +42,14 @@ def spreadsheet_rows(
             # openpyxl warns of every style and extension that it does not keep.
             warnings.simplefilter("ignore", UserWarning)
             check_members(path, archive)
-            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            chosen = _choose(book.worksheets, sheet, score, path)
-            # Streaming mode shows neither merged cells nor formulas that were never calculated.
-            markup = archive.read(chosen._worksheet_path)
-            cells = list(_cells(chosen, markup, f"{path}, sheet '{chosen.title}'", problems))
+            reader = ExcelReader(content, read_only=True, data_only=True)
+            reader.read()
+            files = {found.name: link.target for found, link in reader.parser.find_sheets()}
+            tables = {}
+            for chosen in _choose(reader.wb.worksheets, sheet, score, path):
+                # Streaming shows neither merged cells nor formulas that were never calculated.
+                markup, where = archive.read(files[chosen.title]), f"{path}, sheet '{chosen.title}'"
+                tables[chosen.title] = list(_cells(chosen, markup, where, problems))
     except RagEvalError:
         raise
     except Exception as error:  # a damaged workbook fails in openpyxl in any number of ways
@@ -52,33 +57,43 @@ def spreadsheet_rows(
             f"{path} cannot be read as a workbook: {error}.",
             "Save it again as .xlsx, without a password.",
         ) from None
-    return named_rows(cells, score, problems)
+    for title, cells in tables.items():
+        for row in named_rows(cells, score, problems):
+            yield row._replace(values=row.values | {SHEET: [title]}) if len(tables) > 1 else row
 
 
-def _choose(sheets: list[Any], name: str | None, score: HeaderScore, path: Path) -> Any:
+def _choose(sheets: list[Any], name: str | None, score: HeaderScore, path: Path) -> list[Any]:
+    """The sheet that is named, or those that hold the table between them."""
     by_title = {sheet.title: sheet for sheet in sheets}
     for sheet in sheets:
         sheet.reset_dimensions()  # many programs declare a wrong size
     if name is not None:
         if name not in by_title:
             raise InputError(f"{path} has no sheet '{name}'.", suggest(name, by_title))
-        return by_title[name]
+        return [by_title[name]]
     starts = {
         sheet.title: list(islice(sheet.values, SEARCHED_ROWS * 3))
         for sheet in sheets
         if sheet.sheet_state == "visible"
     }
     filled = [title for title, rows in starts.items() if any(map(any, rows))]
-    scores = {title: find_header(starts[title], score)[1] for title in filled}
+    headers = {}
+    for title in filled:
+        header = starts[title][find_header(starts[title], score)[0]]
+        headers[title] = {name_key(str(cell)): str(cell) for cell in header if not is_blank(cell)}
+    scores = {title: score([*header.values()]) for title, header in headers.items()}
     # A sheet of notes may name one column, where the table itself names several.
     enough = min(max(scores.values(), default=0), 2)
     likely = [title for title in filled if scores[title] >= enough]
-    if len(likely) > 1:
+    plainest = min(likely, key=scores.__getitem__, default="")
+    known = headers.get(plainest, {})
+    shared = [known[key] for key in known if all(key in headers[title] for title in likely)]
+    if len(shared) < len(known) and score(shared) < max(scores[plainest], 1):
         raise InputError(
             f"{path} has several sheets that could be meant: {some_of(likely, 10)}.",
             "Choose one with `sheet` (--sheet).",
         )
-    return by_title[likely[0]] if likely else sheets[0]
+    return [by_title[title] for title in likely] or sheets[:1]
 
 
 def _cells(

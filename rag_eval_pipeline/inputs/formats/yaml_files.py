@@ -27,6 +27,7 @@ _NULLS = {"", "~", "null", "Null", "NULL", ".nan"}
 _TRUTHS = {"true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17})\.[0-9]+")
+_ANY_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.?[0-9]*)([eE][-+]?[0-9]{1,2})?")
 _CORE = "tag:yaml.org,2002:"
 _HARMLESS_TAGS = {None, "!"} | {
     _CORE + name
@@ -176,4 +177,6 @@ def _plain_scalar(text: str) -> str | None:
         return spelled(text, int(text))
     # 1.10 is a version, not the number 1.1.
     is_number = _DECIMAL.fullmatch(text) and repr(float(text)) == text
-    return spelled(text, float(text)) if is_number else text
+    if is_number or _ANY_NUMBER.fullmatch(text):
+        return spelled(text, float(text) if is_number else None)
+    return text

@@ -5,21 +5,22 @@ from functools import partial
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of
+from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, plain
-from rag_eval_pipeline.inputs.golden import case_checks, names, promptfoo, relevance, values
-from rag_eval_pipeline.inputs.golden.columns import Plan, plan_columns
+from rag_eval_pipeline.inputs.golden import case_checks, promptfoo, relevance, values
+from rag_eval_pipeline.inputs.golden.columns import Plan, plan_columns, without_logged_replies
+from rag_eval_pipeline.inputs.golden.doubts import block_to_paste, suggested_fields
 from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
 from rag_eval_pipeline.inputs.golden.identity import identify
-from rag_eval_pipeline.inputs.golden.logged import without_logged_replies
 from rag_eval_pipeline.inputs.golden.nested import flatten
 from rag_eval_pipeline.inputs.golden.values import Cell
 from rag_eval_pipeline.inputs.labels import note_patterns
+from rag_eval_pipeline.inputs.names import has_row_a_result
 from rag_eval_pipeline.inputs.page_numbers import gathered, pages_in
-from rag_eval_pipeline.inputs.problems import Problems, Unreadable
-from rag_eval_pipeline.inputs.returned import has_row_a_result
+from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.records import Case, Turn
+from rag_eval_pipeline.records import DEMANDS, Case, Turn
 
 Reader = Callable[[Any, Cell], Any]
 
@@ -28,7 +29,7 @@ _READERS: dict[str, Reader] = {
     "question": values.conversation,
     "answers": values.answers,
     "relevant": relevance.documents,
-    "relevant_chunks": partial(relevance.documents, id_keys=relevance.CHUNK_KEYS),
+    "relevant_chunks": partial(relevance.documents, id_keys=(*names.CHUNK_KEYS, "chunk")),
     "relevant_passages": values.passages,
     "required_evidence": values.phrases,
     "answerable": values.truth,
@@ -43,11 +44,13 @@ _READERS: dict[str, Reader] = {
     "must_match": case_checks.patterns,
     "must_not_match": case_checks.patterns,
     "forbidden": case_checks.documents,
+    "must_call": case_checks.calls,
+    "must_not_call": case_checks.calls,
+    "max_steps": case_checks.most_steps,
     "json_schema": case_checks.schema,
     "assertions": promptfoo.checks,
     "rubric": case_checks.rubric,
 }
-_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 _DEEPEVAL = {"expectedoutput", "actualoutput", "retrievalcontext"}
 
 
@@ -67,29 +70,53 @@ def build_cases(
     # Judgments need no topics where the replies come from a file.
     asks = "question" in read or not ("id" in read and (has_topics or "grades" in read))
     if asks and "question" not in read:
-        problems.add(
-            problems.source,
-            f"none of the columns ({some_of([*plan.fields, *plan.left_over], 20)}) is recognised "
-            "as the question; name it with `columns: {question: NAME}` or --column question=NAME",
-        )
         problems.raise_if_any()
+        chats = [column for column, field in plan.fields.items() if field == "history"]
+        raise InputError(
+            f"In {problems.source}, none of the columns "
+            f"({some_of([*plan.fields, *plan.left_over], 20)}) is recognised as the question.",
+            block_to_paste(suggested_fields([*chats, *plan.left_over[:20]], listed), listed),
+        )
     reader = _RowReader(plan, columns, asks, problems)
-    rated = without_logged_replies(listed, plan, problems)
+    rated = without_logged_replies(listed, plan.guessed, plan.left_over, problems)
     placed = [(row.place, case) for row in rated if (case := reader.read(row))]
     one_judgment_a_row = "grades" in read or any(map(names.is_judged, plan.fields))
     one_judgment_a_row |= has_row_a_result(plan.left_over)
     cases = identify(placed, one_judgment_a_row, problems)
     problems.raise_if_any()
-    if not read & {*names.LABELS, "answerable", "unanswerable"}:
-        hint = f" Map one of {some_of(plan.left_over, 10)} with `columns`." * bool(plan.left_over)
-        problems.note(f"no column is read as a label.{hint}")
     _note_alike_tags(cases, problems)
     note_patterns(cases, problems)
-    if "metadata" in read:
-        keys = dict.fromkeys(key for case in cases for key in case.metadata)
-        within = (key for key in keys if key not in plan.left_over and key != "keywords")
-        case_checks.note_unrun((f"metadata.{key}" for key in within), problems)
-    return GoldenSet(cases, plan.fields, plan.left_over, problems.warnings)
+    within = {key for case in cases for key in case.metadata} - {*plan.left_over}
+    for path in (f"metadata.{key}" for key in sorted(within) if names.field_of(key) in DEMANDS):
+        if path not in plan.fields:
+            problems.note(f"'{path}' is not run. To run it, map it with `columns`.")
+    unlabelled = None
+    if not read & {*names.LABELS, "answerable", "unanswerable"}:
+        problems.note("no column is read as a label.")
+        named = {name_key(name) for pair in columns.items() for name in pair if name}
+        free = [column for column in plan.left_over if name_key(column) not in named]
+        suggested = suggested_fields(free, listed)
+        if {*suggested.values()} & {*names.LABELS}:
+            cause = f"In {problems.source}, no column is recognised as a label."
+            block = {c: f if f in names.LABELS else "metadata" for c, f in suggested.items()}
+            unlabelled = InputError(cause, block_to_paste(block, listed))
+    return GoldenSet(
+        *(cases, plan.fields, plan.left_over, problems.warnings),
+        unrun=problems.unrun,
+        doubt=_doubt(problems, listed),
+        unlabelled=unlabelled,
+    )
+
+
+def _doubt(problems: Problems, rows: list[Row]) -> InputError | None:
+    if not problems.doubts:
+        return None
+    reasons = "".join(f"\n  '{column}': {why}." for column, (_, why) in problems.doubts.items())
+    fields = {column: field for column, (field, _) in problems.doubts.items()}
+    return InputError(
+        f"In {problems.source}, it is not clear what some columns hold:{reasons}",
+        block_to_paste(fields, rows),
+    )
 
 
 def _note_alike_tags(cases: list[Case], problems: Problems) -> None:
@@ -120,6 +147,7 @@ class _RowReader:
             cell = Cell(
                 partial(self._note, column),
                 column=column,
+                unrun=self._unrun,
                 plural=key.endswith("s") or key in ("relevant", "relevance"),
                 joiner="|" if is_deepeval and key == "context" else None,
             )
@@ -127,6 +155,9 @@ class _RowReader:
 
     def _note(self, column: str, remark: str) -> None:
         self._problems.note(f"in '{column}', {remark}", self._place)
+
+    def _unrun(self, kind: str, obstacle: str) -> None:
+        self._problems.unrun.append(Unrun(kind, obstacle, self._place))
 
     def read(self, row: Row) -> Case | None:
         self._place = row.place
@@ -164,10 +195,6 @@ class _RowReader:
         judges = found.get("relevant") or found.get("relevant_chunks")
         if not question and (self._needs_question or not (judges and found.get("id"))):
             raise Unreadable("the case has no question")
-        if len(question) < 12 and question.casefold() in _TOTALS:
-            self._problems.note(
-                "this looks like a row of totals, but is read as a case.", self._place
-            )
         refuses = found.get("unanswerable")
         grades = found.get("grades")
         passages = found.get("relevant_passages", ())

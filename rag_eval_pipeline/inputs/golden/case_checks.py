@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import plain, scalar_text
-from rag_eval_pipeline.inputs.golden import names, relevance
-from rag_eval_pipeline.inputs.golden.cells import bare_list, refuse_broken_structure
+from rag_eval_pipeline.inputs.golden import relevance
 from rag_eval_pipeline.inputs.golden.values import Cell, text_of, unpacked
-from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
-from rag_eval_pipeline.inputs.problems import Problems
+from rag_eval_pipeline.inputs.patterns import valid_pattern
+from rag_eval_pipeline.inputs.schemas import schema_validator
+from rag_eval_pipeline.inputs.wanted_calls import WantedCall, count_of, wanted_call
 from rag_eval_pipeline.records import LISTED_CHECKS
 
 # Not the comma of 1,000.
@@ -53,6 +55,26 @@ def documents(value: Any, cell: Cell) -> list[str]:
     return [name for name, _ in relevance.documents(value, cell)]
 
 
+def calls(value: Any, cell: Cell) -> list[WantedCall]:
+    """Tools' names hold no separators, so one text may list several."""
+    if cell.stands_empty(value, "tool"):
+        return []
+    if isinstance(found := unpacked(value), str):
+        if (listed := bare_list(found)) is None:
+            refuse_broken_structure(found)
+        found = [name for name in listed or re.split(r"[|;,\n]", found) if name.strip()]
+    return list(map(wanted_call, found if isinstance(found, list) else [found]))
+
+
+def most_steps(value: Any, cell: Cell) -> int | None:
+    return None if cell.stands_empty(value, "limit") else count_of(value)
+
+
+def each_once(values: Iterable[Any]) -> tuple[Any, ...]:
+    """Also for mappings, which cannot be keys."""
+    return tuple({repr(value): value for value in values}.values())
+
+
 def schema(value: Any, cell: Cell) -> dict[str, Any] | None:
     if cell.stands_empty(value, "schema"):
         return None
@@ -78,18 +100,9 @@ def fields_of(found: dict[str, Any]) -> dict[str, Any]:
     if found.keys().isdisjoint(names.DEMANDS):
         return {}
     return {
-        **{name: tuple(dict.fromkeys(found.get(name, ()))) for name in LISTED_CHECKS},
+        **{name: each_once(found.get(name, ())) for name in LISTED_CHECKS},
+        "max_steps": found.get("max_steps"),
         "json_schema": found.get("json_schema"),
         "assertions": tuple(found.get("assertions", ())),
         "rubric": "\n".join(dict.fromkeys(found.get("rubric", ()))),
     }
-
-
-def note_unrun(columns: Iterable[str], problems: Problems) -> None:
-    """Warn of each of these left-over columns whose name is like a check's."""
-    for column in filter(names.looks_like_check, columns):
-        problems.note(
-            f"'{column}' looks like a check, and is not run. Map it with `columns`, as in "
-            f"`columns: {{must_contain: {column}}}`; `columns: {{{column}: metadata}}` ends this "
-            "warning."
-        )

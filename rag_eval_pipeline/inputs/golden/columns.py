@@ -1,23 +1,21 @@
 """Deciding, once for a whole golden set, which column is which field."""
 
-from collections.abc import Mapping, Sequence
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from rag_eval_pipeline.errors import some_of
+from rag_eval_pipeline.inputs import feedback, names
 from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
-from rag_eval_pipeline.inputs.golden import names, promptfoo, values
-from rag_eval_pipeline.inputs.golden.case_checks import note_unrun
-from rag_eval_pipeline.inputs.golden.contents import filled, meaning_in
-from rag_eval_pipeline.inputs.golden.names import Meaning
-from rag_eval_pipeline.inputs.golden.spelling import check_spelling
-from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.returned import is_answer, labels_only
-
-_MOST_SPELLINGS_CHECKED = 500
-_JUDGED_FIELDS = {"relevant", "relevant_chunks", "relevant_passages"}
-_OTHER_GRADES = {"rating", "judgment", "judgement", "relevancy", "gain", "qrel", "verdict"}
+from rag_eval_pipeline.inputs.formats.rows import Row, is_blank, number_of
+from rag_eval_pipeline.inputs.golden import promptfoo
+from rag_eval_pipeline.inputs.golden.contents import filled, meaning_in, sample_of
+from rag_eval_pipeline.inputs.golden.doubts import look_at_unread
+from rag_eval_pipeline.inputs.golden.values import pick
+from rag_eval_pipeline.inputs.names import FOUND_OR_MEANT, RETRIEVAL_LABELS, SAID_OR_MEANT, Meaning
+from rag_eval_pipeline.inputs.problems import Problems, excerpt
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Plan:
     fields: dict[str, str]
     """Column to field."""
     left_over: list[str]
-    guessed: set[str]
+    guessed: dict[str, Meaning]
     """The columns that are read on the strength of a vague name."""
 
 
@@ -45,7 +43,7 @@ def plan_columns(
         column: meaning
         for column in free
         if (meaning := meaning_in(column, columns, rows, problems))
-        if _slot(meaning.field) not in taken
+        if _slot(meaning.field) not in taken or column == names.SHEET
     }
     if "question" not in {*mapped.values(), *(meaning.field for meaning in guesses.values())}:
         guesses |= _likely_question(free, guesses)
@@ -66,14 +64,9 @@ def plan_columns(
         column: fields[column] for column in columns if fields.get(column, LEFT_OVER) != LEFT_OVER
     }
     left_over = [column for column in columns if column not in fields]
-    for column in left_over[:_MOST_SPELLINGS_CHECKED]:
-        if column not in mapped and not names.meaning_of(column) and not is_answer(column):
-            check_spelling(column, rows, taken, problems)
-    unmapped = [column for column in left_over if column not in mapped]
-    note_unrun((column for column in unmapped if not promptfoo.is_assertion(column)), problems)
-    if "grades" not in fields.values() and _JUDGED_FIELDS & {*fields.values()}:
-        _note_unread_grades(unmapped, rows, problems)
-    guessed = {column for column, meaning in recognised.items() if not meaning.clear}
+    unread = [c for c in left_over if c not in mapped and not promptfoo.is_assertion(c)]
+    look_at_unread(unread, fields.values(), taken, rows, problems)
+    guessed = {column: meaning for column, meaning in recognised.items() if not meaning.clear}
     return Plan(fields, left_over, guessed)
 
 
@@ -105,18 +98,21 @@ def _settle(
         meets = (column in row.values and row.values.keys() & clear for row in rows)
         if meaning.clear or is_rival or not (clear and any(meets)):
             chosen[column] = meaning
+        elif meaning.key == "turns":
+            problems.doubt(column, "history", f"It holds a conversation beside {some_of(clear)}")
         elif slot == "answers":
             problems.note(
                 f"{some_of(clear)} is read as the reference answer, and '{column}' is not."
             )
     for one, other in combinations(chosen, 2):
         apart = (is_blank(row.values.get(one)) or is_blank(row.values.get(other)) for row in rows)
-        if slot in ("filters", *names.DEMANDS) or _are_numbered(one, other) or all(apart):
+        if slot in ("filters", "tags", *names.DEMANDS) or _are_numbered(one, other) or all(apart):
             continue
+        shown = " and ".join(excerpt(next(filled(name, rows), ""), 30) for name in (one, other))
         problems.add(
             problems.source,
-            f"the columns '{one}' and '{other}' could both be `{slot}`; choose with "
-            f"`columns: {{{slot}: {one}}}` or --column {slot}={one}",
+            f"the columns '{one}' and '{other}' could both be `{slot}` ({shown}); choose with "
+            f"`columns: {{{slot}: {one}}}` or --column {shlex.quote(f'{slot}={one}')}",
         )
         return {one: chosen[one]}
     return chosen
@@ -125,17 +121,6 @@ def _settle(
 def _are_numbered(one: str, other: str) -> bool:
     first, second = name_key(one), name_key(other)
     return first != second and first.rstrip("0123456789") == second.rstrip("0123456789")
-
-
-def _note_unread_grades(columns: list[str], rows: Sequence[Row], problems: Problems) -> None:
-    """Without its grade of 0, a document that was judged irrelevant counts as relevant."""
-    for column in columns:
-        may_grade = names.field_of(column) == "grades" or name_key(column) in _OTHER_GRADES
-        if may_grade and any(map(values.says_irrelevant, filled(column, rows))):
-            problems.note(
-                f"'{column}' is kept as metadata, so all that a row names counts as relevant. "
-                f"If it holds grades, set `columns: {{grades: {column}}}`."
-            )
 
 
 def _grades(meaning: Meaning, fields: Mapping[str, str]) -> bool:
@@ -151,3 +136,112 @@ def _grades(meaning: Meaning, fields: Mapping[str, str]) -> bool:
         return False
     is_list = name_key(judged[0]).endswith("s") or judged[0] == "relevant"
     return meaning.key.endswith("s") or meaning.key.startswith("rel") or not is_list
+
+
+# A golden set's file may also hold what a system once replied. That is not the truth.
+
+
+_OF_TRAFFIC = re.compile(r"(trace|session|user|conversation)id|timestamp")
+_IMPORT = "`rag-eval cases import` makes cases from a log."
+
+
+def labels_only(
+    guesses: dict[str, Meaning], columns: Collection[str], rows: Sequence[Row], problems: Problems
+) -> dict[str, Meaning]:
+    """The `guesses` at `columns`, less what a system returned. What may be either is a doubt."""
+    signs = _signs_of_a_run(guesses, columns, rows)
+    vague = {name: meant for name, meant in guesses.items() if not meant.clear}
+    answers = [name for name, meant in guesses.items() if meant.field == "answers"]
+    # Where the system's own answer or results have a column, the vague one is something else.
+    said = [name for name in answers if SAID_OR_MEANT.fullmatch(guesses[name].key)]
+    said = said if len(answers) == 1 and not any(map(names.is_answer, signs)) else []
+    found = [name for name, meant in vague.items() if meant.field in RETRIEVAL_LABELS]
+    if not signs:
+        for name in (name for name in found if _has_scores(name, rows)):
+            problems.doubt(name, vague[name].field, "Its entries have a retriever's scores")
+        if said and any(vague[name].key == "contexts" for name in found):
+            problems.note(
+                f"'{said[0]}' and 'contexts' are read as labels. If they are a system's output, "
+                "as in Ragas, the scores only compare the system with its past."
+            )
+        return guesses
+    # People who grade each result make labels of them.
+    is_graded = any(map(names.is_judged, columns)) and any(
+        meant.field == "grades" and not meant.key.startswith("score") for meant in vague.values()
+    )
+    kept = dict(guesses)
+    for name in said + ([] if is_graded or any(map(names.is_retrieved, columns)) else found):
+        if name in found and FOUND_OR_MEANT.fullmatch(vague[name].key):
+            problems.note(
+                f"'{name}' is taken for what a system retrieved, since '{signs[0]}' comes from "
+                f"one. If it is a label, set `columns: {{{kept.pop(name).field}: {name}}}`."
+            )
+        else:
+            why = f"It may be a system's output, as '{signs[0]}' is"
+            problems.doubt(name, guesses[name].field, why)
+    return kept
+
+
+def without_logged_replies(
+    rows: Sequence[Row], guessed: Mapping[str, Meaning], others: Sequence[str], problems: Problems
+) -> Sequence[Row]:
+    """Where users rated the replies, only a row with a thumbs-up keeps its reply as a label.
+
+    `guessed` are the columns that were read by a vague name, and `others` were not read.
+    """
+    answers = [name for name, meant in guessed.items() if SAID_OR_MEANT.fullmatch(meant.key)]
+    found = (n for n, m in guessed.items() if m.key == "source" or FOUND_OR_MEANT.fullmatch(m.key))
+    # A table with a row for each judged document holds grades, and no feedback.
+    if not (replies := [*answers, *found]) or any(map(names.is_judged, guessed)):
+        return rows
+    rated = [column for column in others if feedback.is_feedback(column, by_a_person=True)]
+    # People who write a golden set rate its cases too.
+    for column in (column for column in rated if name_key(column) not in ("rating", "stars")):
+        votes = feedback.read_votes(column, (row.values.get(column) for row in rows))
+        if any(vote is not None for vote in votes):
+            problems.note(
+                f"this is a log, since '{column}' holds users' feedback. So {some_of(replies)} "
+                f"count as labels only in the rows with a thumbs-up ({votes.count(True):,} of "
+                f"{len(rows):,}). {_IMPORT}"
+            )
+            return [_rated(*pair, replies, answers) for pair in zip(rows, votes, strict=True)]
+    signs = [c for c in others if _OF_TRAFFIC.fullmatch(name_key(c)) or (answers and c in rated)]
+    if signs:
+        problems.note(
+            f"this may be a log, since it has '{signs[0]}'. If {some_of(replies)} came from a "
+            f"system, the scores only compare it with its past. {_IMPORT} If people wrote them, "
+            "name them in `columns`."
+        )
+    return rows
+
+
+def _rated(row: Row, liked: bool | None, replies: list[str], answers: list[str]) -> Row:
+    if liked:
+        return row._replace(values=row.values | {feedback.LABEL_ORIGIN: feedback.THUMBS_UP})
+    kept = {name: value for name, value in row.values.items() if name not in replies}
+    if liked is False and answers:
+        kept[feedback.REJECTED_ANSWER] = row.values.get(answers[0])
+    return row._replace(values=kept)
+
+
+def _signs_of_a_run(
+    guesses: dict[str, Meaning], columns: Collection[str], rows: Sequence[Row]
+) -> list[str]:
+    """The filled columns that a system wrote. `answer` is one where a row has a reference too."""
+    references = [n for n, meant in guesses.items() if meant.field == "answers" and meant.clear]
+
+    def is_sign(name: str) -> bool:
+        if name in guesses and guesses[name].key == "answer":
+            return any(name in row.values and row.values.keys() & references for row in rows)
+        is_reply = names.is_answer(name) or names.is_retrieved(name)
+        return is_reply or names.is_of_a_system(names.OF_A_RUN, name)
+
+    return [name for name in columns if is_sign(name) and sample_of(name, rows)]
+
+
+def _has_scores(column: str, rows: Sequence[Row]) -> bool:
+    """A retriever gives its results scores with fractions. People give whole grades."""
+    match sample_of(column, rows):
+        case [[dict(first), *_], *_]:
+            return bool((number_of(pick(first, ("score", "similarity", "distance"))) or 0) % 1)
+    return False

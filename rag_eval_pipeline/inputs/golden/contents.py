@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
-from rag_eval_pipeline.inputs.golden import names, values
-from rag_eval_pipeline.inputs.golden.names import Meaning
-from rag_eval_pipeline.inputs.paths import opened_cell, root_of
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data
+from rag_eval_pipeline.inputs.formats.rows import Row, is_blank, number_of
+from rag_eval_pipeline.inputs.golden import values
+from rag_eval_pipeline.inputs.names import Meaning
+from rag_eval_pipeline.inputs.paths import root_of
 from rag_eval_pipeline.inputs.problems import Problems
 
 _SAMPLE = 200
 _FILE = r"[^\n]{0,200}\w\.(?:md|mdx|txt|rst|html?|pdf|docx?|pptx?|xlsx?)(?:#\S*)?"
 _DOCUMENT_NAME = re.compile(rf"{_FILE}|(?:doc|document|chunk)[-_]?\d\S*", re.IGNORECASE)
-_GRADE = re.compile("|".join([r"-?\d(\.0)?", *values.WORD_GRADES]), re.IGNORECASE)
-_TRUTHS = ("true", "false", "yes", "no")
 # A `source` of these says where the question came from, and names no document.
 _PROVENANCE = re.compile(
     r"(manual|human|synthetic|generated|llm|curated|expert|user|prod(uction)?|seed|hand|real|logs?"
@@ -37,6 +37,16 @@ def filled(column: str, rows: Sequence[Row]) -> Iterator[Any]:
     return (value for value in cells if not is_blank(value) and value not in ([], "[]"))
 
 
+def sample_of(column: str, rows: Sequence[Row]) -> list[Any]:
+    return [as_data(value) for value in islice(filled(column, rows), _SAMPLE)]
+
+
+def holds_documents(column: str, rows: Sequence[Row]) -> bool:
+    """Whether most of the column's values are the names of files or documents."""
+    sample = [value for value in sample_of(column, rows) if str(value) not in values.NOTHING]
+    return sum(map(_names_documents, sample)) > len(sample) / 2
+
+
 def meaning_in(
     column: str, columns: Sequence[str], rows: Sequence[Row], problems: Problems
 ) -> Meaning | None:
@@ -47,7 +57,7 @@ def meaning_in(
             return None  # the path takes the label out of it
     if meaning is None or meaning.key.endswith(("id", "ids")) or column in names.PATHS:
         return meaning
-    sample = [opened_cell(value) for value in islice(filled(column, rows), _SAMPLE)]
+    sample = sample_of(column, rows)
 
     def share(test: Callable[[Any], object]) -> float:
         return sum(bool(test(value)) for value in sample) / (len(sample) or 1)
@@ -55,32 +65,33 @@ def meaning_in(
     if unread := _why_unread(column, meaning, sample, rows):
         problems.note(f"'{column}' {unread}, so it is kept as metadata.")
         return None
-    if meaning.key in _REMARKS and share(_names_documents) <= 0.5 and share(_is_long) <= 0.5:
+    is_origin = bool(names.ORIGIN.fullmatch(meaning.key))
+    if (
+        (is_origin or meaning.key in _REMARKS)
+        and not holds_documents(column, rows)
+        and share(_is_long) <= 0.5
+    ):
         if meaning.key == "source" and share(lambda v: _PROVENANCE.fullmatch(_first_text(v))):
             return None
-        if _has_own_shape(columns, rows):
+        if is_origin or _has_own_shape(columns, rows):
             problems.note(
                 f"'{column}' is kept as metadata. If it is a label, set "
                 f"`columns: {{{meaning.field}: {column}}}`."
             )
             return None
         if meaning.key == "source" and len(sample) > 2 and share(lambda v: v == sample[0]) == 1:
-            problems.note(
-                f"'{column}' is the same in every case, yet is read as the relevant document. If "
-                f"it names a dataset, set `columns: {{{column}: metadata}}`."
-            )
+            problems.doubt(column, "metadata", "It is the same in every case")
     if meaning.key in _ANSWER_OR_DOCUMENT and share(_only_names_documents) == 1:
         problems.note(f"'{column}' holds names of documents, so it is read as `relevant`.")
         return meaning._replace(field="relevant")
     if meaning.key == "relevant" and share(_is_grade) == 1 and any(map(names.is_judged, columns)):
         return meaning._replace(field="grades")
-    if (
-        meaning.key == "relevant"
-        and share(lambda value: str(value).strip().lower() in _TRUTHS) == 1
-    ):
-        problems.note(f"'{column}' holds only truth values, yet is read as ids of documents.")
+    if meaning.key == "relevant" and share(lambda v: str(v).lower() in values.WORD_GRADES) == 1:
+        problems.doubt(column, "metadata", "It holds truth values, and no ids of documents")
     if meaning.key == "relevance" and share(lambda value: isinstance(value, dict)) == 1:
         return meaning._replace(field="relevant")
+    if meaning.key == "turns" and not share(lambda value: isinstance(value, list)):
+        return None
     if meaning.key == "label" and share(_is_grade) < 1:
         return None
     is_open = meaning.field in ("relevant", "relevant_chunks") and meaning.key != "relevant"
@@ -102,7 +113,7 @@ def _why_unread(
     if is_passages and not meaning.clear and any(map(_is_titled_sentences, sample)):
         return "holds titles with sentences, which in HotpotQA's layout include distractors"
     stem = column.rstrip("0123456789_ ")
-    if stem != column and any(type(opened_cell(one)) is list for one in filled(stem, rows)):
+    if stem != column and any(type(as_data(one)) is list for one in filled(stem, rows)):
         return f"is numbered, yet '{stem}' is a list by itself"
     return None
 
@@ -118,7 +129,7 @@ def _first_text(value: Any) -> str:
     first = value[0] if isinstance(value, list) and value else value
     if (
         isinstance(first, dict)
-        and values.pick(first, ("id", "docid", "documentid", "docuri")) is None
+        and values.pick(first, ("id", "docuri", *names.DOCUMENT_IDS)) is None
     ):
         first = values.pick(first, values.TEXT_KEYS)
     return first.strip() if isinstance(first, str) else ""
@@ -141,7 +152,7 @@ def _has_own_shape(columns: Sequence[str], rows: Sequence[Row]) -> bool:
 
 
 def _is_grade(value: Any) -> bool:
-    return bool(_GRADE.fullmatch(str(value).strip()))
+    return number_of(value) in range(-9, 10) or str(value).strip().lower() in values.WORD_GRADES
 
 
 def _is_long(value: Any) -> bool:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of
-from rag_eval_pipeline.inputs import label_file, limits
+from rag_eval_pipeline.inputs import label_file, limits, names
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
 from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
-from rag_eval_pipeline.inputs.golden import names
+from rag_eval_pipeline.inputs.golden.promptfoo_files import Configuration, is_configuration
 from rag_eval_pipeline.inputs.golden.shapes import CaseFinder, with_defaults
-from rag_eval_pipeline.inputs.paths import paths_in, root_of
+from rag_eval_pipeline.inputs.golden.tables import as_one_set, without_footers
+from rag_eval_pipeline.inputs.paths import column_paths, root_of
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import first_line, reading
 
@@ -35,12 +36,17 @@ class CaseFiles:
         kind = format_of(path, named_format)
         if kind not in TREES and kind not in TABLES:
             kind = self._sniff(path, named_format)
+        table = Reading(self._header_score, self.problems, self.sheet)
         if kind in TABLES:
             if self.split:
                 self.problems.note("`split` does not apply to a table, so every row is read.")
-            return list(TABLES[kind](path, Reading(self._header_score, self.problems, self.sheet)))
+            rows = without_footers(list(TABLES[kind](path, table)), self.problems)
+            return as_one_set(rows, self._field_of, self.problems)
+        tree = TREES[kind](path, self.problems)
+        if is_configuration(tree):
+            return Configuration(path, self._is_question, table).rows(tree)
         finder = CaseFinder(path, self._is_question, self._question_paths, self.problems)
-        return finder.rows(TREES[kind](path, self.problems), self.split)
+        return without_footers(finder.rows(tree, self.split), self.problems)
 
     def single_file_rows(self, path: Path, named_format: str | None) -> list[Row]:
         defaults = _inherited(path.parent, path.parent, self.problems)
@@ -48,14 +54,7 @@ class CaseFiles:
 
     def folder_rows(self, root: Path, pattern: str = "**/*") -> Iterator[Row]:
         """Every file's rows, in the order of their paths, under the defaults of their folders."""
-        paths = [
-            path
-            for path in sorted(root.glob(pattern))
-            if path.is_file()
-            and path.name not in _DEFAULTS
-            and not path.name.endswith(label_file.SUFFIX)
-            and not any(part.startswith((".", "~$")) for part in path.relative_to(root).parts)
-        ]
+        paths = files_within(root, pattern)
         readable = [path for path in paths if format_of(path) in TREES | TABLES]
         if skipped := [path.name for path in paths if format_of(path) not in TREES | TABLES]:
             self.problems.note(f"not read, being in no format for cases: {some_of(skipped)}.")
@@ -78,7 +77,12 @@ class CaseFiles:
 
     @cached_property
     def _question_paths(self) -> list[str]:
-        return [*filter(self._is_question, [*names.PATHS, *paths_in(self.columns, self.problems)])]
+        return [
+            *filter(self._is_question, [*names.PATHS, *column_paths(self.columns, self.problems)])
+        ]
+
+    def _field_of(self, name: str) -> str | None:
+        return self._mapped.get(name_key(name)) or names.field_of(name)
 
     def _is_question(self, name: str) -> bool:
         keys = (name_key(name), name_key(name.removeprefix("vars.")))
@@ -106,6 +110,18 @@ class CaseFiles:
             f"The format of {path} cannot be told from its name or its first line.",
             f"Set `format` (--format) to one of: {KNOWN_FORMATS}.",
         )
+
+
+def files_within(root: Path, pattern: str) -> list[Path]:
+    """Without hidden files, defaults and the labels of a review."""
+    return [
+        path
+        for path in sorted(root.glob(pattern))
+        if path.is_file()
+        and path.name not in _DEFAULTS
+        and not path.name.endswith(label_file.SUFFIX)
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(root).parts)
+    ]
 
 
 def _under(defaults: dict[str, Any], rows: list[Row]) -> list[Row]:

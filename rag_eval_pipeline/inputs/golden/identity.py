@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from rag_eval_pipeline.inputs.golden.case_checks import each_once
 from rag_eval_pipeline.inputs.page_numbers import gathered
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS, Case, digest
@@ -69,10 +70,10 @@ def _with_judgments(case: Case, row: Case, place: str, problems: Problems) -> Ca
                 known[name] = max(grade, known.get(name, grade))
             elif known.setdefault(name, grade) != grade:
                 problems.add(place, f"'{name}' has two grades, {known[name]} and {grade}")
-    for name in (name for name in DEMANDS if getattr(row, name)):
+    for name in (name for name in DEMANDS if getattr(row, name) or getattr(row, name) == 0):
         old, new = getattr(case, name), getattr(row, name)
         if name in LISTED_CHECKS:
-            new = tuple(dict.fromkeys(old + new))
+            new = each_once(old + new)
         elif old and old != new:
             problems.add(place, f"the case already has another `{name}`")
         case = replace(case, **{name: new})

@@ -4,29 +4,33 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
-from rag_eval_pipeline.inputs.golden import names, promptfoo
+from rag_eval_pipeline.inputs.golden import promptfoo
 from rag_eval_pipeline.inputs.golden.values import is_distractor
-from rag_eval_pipeline.inputs.paths import follow, opened_cell, paths_in, reach, root_of
+from rag_eval_pipeline.inputs.paths import column_paths, column_value, root_of, with_paths
 from rag_eval_pipeline.inputs.problems import Problems
 
 
 def flatten(rows: Iterable[Row], mapping: Mapping[str, str | None], notes: Problems) -> list[Row]:
     """Rows with a column for each path in `mapping` and each known one; no empty rows."""
-    given = paths_in(mapping, notes)
+    given = column_paths(mapping, notes)
     roots, mapped = {root_of(path) for path in given}, {*mapping, *mapping.values()}
 
     @cache
     def steps(layout: tuple[str, ...]) -> tuple[list[str], list[str], bool]:
-        wrappers = [name for name in layout if name in roots or name_key(name) in names.WRAPPERS]
+        wrappers = [
+            name for name in layout if name in roots or names.WRAPPERS.fullmatch(name_key(name))
+        ]
         known = [path for path in names.PATHS if root_of(path) in layout]
         return wrappers, known, any(map(promptfoo.is_assertion, layout))
 
     flattened = []
     for row in rows:
         wrappers, known, has_assertions = steps(tuple(row.values))
-        values = follow(given, row, notes)
+        values = with_paths(given, row, notes)
         for name in wrappers:
             values = _lifted(values, name, always=name in roots or name == "vars")
         for path in known:
@@ -39,7 +43,7 @@ def flatten(rows: Iterable[Row], mapping: Mapping[str, str | None], notes: Probl
 
 def _lifted(values: dict[str, Any], name: str, always: bool) -> dict[str, Any]:
     """`vars: {question: …}` becomes `vars.question`. A text with its aliases stays one value."""
-    inner = opened_cell(values[name])
+    inner = as_data(values[name])
     if not isinstance(inner, dict) or not inner:
         return values
     parts = {f"{name}.{key}": value for key, value in inner.items()}
@@ -54,9 +58,11 @@ def _with_known(
 ) -> dict[str, Any]:
     """A known path gives way to a column of its field, and is meant by `field: its root`."""
     field, root = names.PATHS[path], root_of(path)
-    items = opened_cell(values.get(root))
+    items = as_data(values.get(root))
     wanted = [item for item in items if not is_distractor(item)] if type(items) is list else items
-    if (found := reach({root: wanted}, path)) is None:
+    found = column_value({root: wanted}, path)
+    found = [item for item in found if item is not None] if type(found) is list else found
+    if found in (None, []):
         return values
     opposite = [b if a == root else a for a, b in mapping.items() if root in (a, b)]
     if opposite:

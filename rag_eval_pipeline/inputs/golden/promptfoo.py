@@ -1,39 +1,63 @@
 """promptfoo's assertions, as checks, rubrics and reference answers. No code in them is run."""
 
-import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.inputs.formats.rows import is_blank, plain, scalar_text
+from rag_eval_pipeline.credentials.written import named_texts
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.formats.rows import Spelled, is_blank, number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.formats.yaml_files import parse_yaml
-from rag_eval_pipeline.inputs.golden import names
 from rag_eval_pipeline.inputs.golden.values import Cell, unpacked
-from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
-from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
+from rag_eval_pipeline.inputs.patterns import valid_pattern
+from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun, excerpt
+from rag_eval_pipeline.inputs.schemas import schema_validator
+from rag_eval_pipeline.inputs.wanted_calls import TRAJECTORIES, is_on_other_steps
 from rag_eval_pipeline.records import Check
 
 # The columns that are added to a row.
 REFERENCES, CHECKS, RUBRICS = ADDED = ("assert.reference", "assert.checks", "assert.rubric")
+# A member of a set that is not run is SKIPPED. It counts as holding, so the others can still fail.
+SET, SKIPPED = "assert-set", "skipped"
+# The kinds that a model decides, each with our metric that asks the same.
+JUDGED = {
+    "context-faithfulness": "faithfulness",
+    "context-recall": "faithfulness",
+    "context-relevance": "context_relevance",
+    "answer-relevance": "answer_relevance",
+    **dict.fromkeys(("factuality", "model-graded-factuality"), "answer_correctness"),
+    **dict.fromkeys(("similar", "similar:cosine"), "sentence_bert_cosine"),
+    **dict.fromkeys(("llm-rubric", "g-eval", "model-graded-closedqa"), "rubric"),
+}
+VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _WITH_REFERENCE = {
     *("equals", "similar", "factuality", "model-graded-factuality", "context-recall"),
     *("rouge-n", "bleu", "gleu", "meteor", "levenshtein"),
 }
-_WITH_RUBRIC = {"llm-rubric", "grade", "model-graded-closedqa", "g-eval"}
-_SET = "assert-set"
+_OBSTACLES = {
+    "transform": "has a transform or a scoring function, which is code",
+    "template": "has a template other than a plain {{variable}} of its test",
+    "trace": "is on steps other than calls of tools, which a reply does not have",
+    "file": "names a file that is code or is not there",
+}
 _COLUMN = re.compile(r"assert(s|ions)?|__expected\d*", re.IGNORECASE)
-# `similar(0.8): text`, `python:file://check.py`, `is-json`. With no type, a cell means `equals`.
+# A table's cell, such as `similar(0.8): text` or `is-json`. With no known type it means `equals`.
 _TYPED = re.compile(
-    r"(?P<type>(?:not-)?(?:[a-z]+(?:-[a-z0-9]+)+|i?contains|regex|javascript|python|ruby|fn|eval|"
-    r"grade|webhook|cost|latency|perplexity|classifier|moderation|file|equals|similar|factuality|"
-    r"bleu|gleu|meteor|levenshtein))(?:\((?P<threshold>[\d.]+)\))?(?::(?P<value>.*))?",
+    r"(?P<type>(?:not-)?(?:i?contains(?:-all|-any)?|(?:is|contains)-(?:json|html|sql|xml)|equals"
+    r"|regex|starts-with|levenshtein|word-count|cost|latency|is-refusal|is-valid-[a-z-]+|rouge-n"
+    r"|similar:(?:dot|euclidean)"
+    rf"|{'|'.join(reversed(JUDGED))}|bleu|gleu|meteor|javascript|python|ruby|webhook|classifier|pi"
+    r"|moderation|guardrails|perplexity(?:-score)?|finish-reason|(?:agent|search)-rubric|skill-used"
+    r"|conversation-relevance|tool-call-f1|trajectory:[a-z-]+|trace-[a-z-]+)"
+    r"|(?:grade|fn|eval)(?=:))(?:\((?P<threshold>[\d.]+)\))?(?::(?P<value>.*))?",
     re.DOTALL,
 )
-_NEEDS_NO_VALUE = re.compile(r"(not-)?(is|contains|answer|context)-")
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_LOOSE_END = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*\])|\$", re.DOTALL)
+_SHORT_FORMS = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
+# In a table, promptfoo gives these kinds a threshold where the cell has none.
+_THRESHOLDS = re.compile("(not-)?(answer-relevance|context-.*|cost|latency|levenshtein|similar)")
+_LISTED = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"|([^,]+))', re.DOTALL)
 
 Assertion = dict[str, Any]
 
@@ -47,29 +71,36 @@ def with_assertions(values: dict[str, Any], mapped: Collection[str | None]) -> d
 
     Reference answers are taken only where no variable already gives them.
     """
-    given = {name: _listed(name, values[name]) for name in values if is_assertion(name)}
+    variables = {name.removeprefix("vars."): value for name, value in values.items()}
+    given = {
+        name: [_filled(item, variables) for item in _listed(name, values[name])]
+        for name in values
+        if is_assertion(name)
+    }
     references = [
         value
-        for assertion in _members([one for listed in given.values() for one in listed])
-        if assertion.get("type") in _WITH_REFERENCE
+        for assertion in _members([item for listed in given.values() for item in listed])
+        if assertion["type"] in _WITH_REFERENCE
         for value in as_list(assertion.get("value"))
-        if isinstance(value, str) and not _is_elsewhere(value)
+        if isinstance(value, str) and not _obstacle_in(value)
     ]
     added: dict[str, Any] = {}
     if references and not any(names.field_of(one) == "answers" and values[one] for one in values):
         added[REFERENCES] = list(dict.fromkeys(references))
-    own = [_filled(one, values) for name in given if name not in mapped for one in given[name]]
+    own = [item for name in given if name not in mapped for item in given[name]]
+    for name, value in values.items():
+        setting = re.fullmatch(r"__config:__expected(\d*):threshold", name)
+        if setting and not is_blank(value) and 0 <= (at := int(setting[1] or 1) - 1) < len(own):
+            own[at] = own[at] | {"threshold": value}
     if own and not is_blank(threshold := values.get("threshold", values.get("__threshold"))):
-        own = [{"type": _SET, "threshold": threshold, "assert": own}]
-    options = values.get("options")
-    if isinstance(options, dict) and (transform := options.get("transform")):
-        own = [one | {"transform": transform} for one in own]
-    for one in _members(own):
-        is_rubric = one.get("type") in _WITH_RUBRIC and one.get("value") and not _why_unusable(one)
-        if is_rubric:
-            added.setdefault(RUBRICS, []).extend(as_list(one["value"]))
-        else:
-            added.setdefault(CHECKS, []).append(one)
+        own = [{"type": SET, "threshold": threshold, "assert": own}]
+    options = values["options"] if isinstance(values.get("options"), dict) else {}
+    if values.get("assertScoringFunction") or any(map(options.get, ("transform", "postprocess"))):
+        own = [item | {"transform": True} for item in own]
+    for item in _members(own):
+        added.setdefault(CHECKS, []).append(item)
+        if JUDGED.get(item["type"]) == "rubric" and not _obstacle(item):
+            added.setdefault(RUBRICS, []).extend(as_list(item.get("value")))
     return values | added if added else values
 
 
@@ -80,14 +111,30 @@ def declines_defaults(values: dict[str, Any]) -> bool:
 
 
 def checks(value: Any, cell: Cell) -> list[Check]:
-    """The assertions that can be run. Each of the others is warned of."""
-    found = []
-    for assertion in _members(_listed("", value)):
-        if why := _why_not_run(assertion):
-            cell.note(f"the assertion {excerpt(assertion.get('type'))} is not run: {why}.")
-        else:
-            found.append(_check(assertion))
-    return found
+    """The assertions that can be run. The cell is told of each of the others."""
+    found = (_check(assertion, cell) for assertion in _members(_listed("", value)))
+    return [check for check in found if check and check.type != SKIPPED]
+
+
+def why_not_run(unrun: Unrun) -> str:
+    return f"{excerpt(unrun.kind)} {_OBSTACLES.get(unrun.obstacle, 'is no kind that can be run')}"
+
+
+def filled_in(value: Any, variables: Mapping[str, Any]) -> Any:
+    """With each plain `{{variable}}` filled in. Any other template stays."""
+
+    def variable(found: re.Match[str]) -> str:
+        known = variables.get(found[1])
+        return found[0] if known is None or isinstance(known, list | dict) else _as_text(known)
+
+    if isinstance(value, list):
+        return [filled_in(item, variables) for item in value]
+    return VARIABLE.sub(variable, value) if type(value) is str else value
+
+
+def as_javascript(value: Any) -> Any:
+    """A value of YAML as promptfoo reads it, for which 1.50 and 007 are numbers."""
+    return plain(value, lambda text: float(text) if isinstance(text, Spelled) else text)
 
 
 def _listed(column: str, value: Any) -> list[Assertion]:
@@ -106,14 +153,17 @@ def _from_item(item: Any) -> Assertion:
 
 
 def _from_cell(text: str) -> Assertion:
-    return _typed(text) or {"type": "equals", "value": text.strip()}
+    found = _typed(text) or {"type": "equals", "value": text.strip()}
+    if _THRESHOLDS.fullmatch(found["type"]):
+        found.setdefault("threshold", 0.8 if found["type"].endswith("similar") else 0.75)
+    return found
 
 
 def _typed(text: str) -> Assertion | None:
-    found = _TYPED.fullmatch(text.strip())
-    if not found or not (found.lastgroup != "type" or _NEEDS_NO_VALUE.match(found["type"])):
+    if not (found := _TYPED.fullmatch(text.strip())):
         return None
-    return {key: part.strip() for key, part in found.groupdict().items() if part}
+    parts = {key: part.strip() for key, part in found.groupdict().items() if part}
+    return parts | {"type": _SHORT_FORMS.get(found["type"], found["type"])}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -126,107 +176,102 @@ def _inner(assertion: Assertion) -> list[Assertion]:
 
 def _members(assertions: list[Assertion]) -> Iterator[Assertion]:
     """A set without a threshold is just its members."""
-    for one in assertions:
-        if one.get("type") == _SET and one.get("threshold") is None and not _why_unusable(one):
-            yield from _members(_inner(one))
+    for item in assertions:
+        if item["type"] == SET and item.get("threshold") is None and not _obstacle(item):
+            yield from _members(_inner(item))
         else:
-            yield one
+            yield item
 
 
-def _filled(assertion: Assertion, row: dict[str, Any]) -> Assertion:
-    """With each plain `{{variable}}` filled in. Any other template stays, and is not run."""
+def _filled(assertion: Assertion, variables: Mapping[str, Any]) -> Assertion:
+    if assertion["type"] == SET:
+        return assertion | {"assert": [_filled(item, variables) for item in _inner(assertion)]}
+    if assertion["type"].removeprefix("not-") in TRAJECTORIES:
+        value = as_javascript(assertion.get("value"))
+        return assertion | {"value": plain(value, lambda text: filled_in(text, variables))}
+    return assertion | {"value": filled_in(assertion.get("value"), variables)}
 
-    def variable(found: re.Match[str]) -> str:
-        value = row.get(f"vars.{found[1]}", row.get(found[1]))
-        return found[0] if value is None or isinstance(value, list | dict) else scalar_text(value)
 
-    def fill(value: Any) -> Any:
-        return _VARIABLE.sub(variable, value) if type(value) is str else value
+def _obstacle_in(value: Any) -> str | None:
+    text = value.strip() if isinstance(value, str) else ""
+    if text.startswith(("file://", "package:")):
+        return "file"
+    return "template" if re.search(r"\{[{%#]", text) else None
 
-    if assertion.get("type") == _SET:
-        return assertion | {"assert": [_filled(one, row) for one in _inner(assertion)]}
+
+def _obstacle(assertion: Assertion) -> str | None:
+    kind = assertion["type"]
+    if kind.removeprefix("not-") not in _VALUES and kind not in (SET, SKIPPED):
+        return str(kind).removeprefix("not-") or "untyped"
     value = assertion.get("value")
-    filled = list(map(fill, value)) if isinstance(value, list) else fill(value)
-    return assertion | {"value": filled}
+    if kind.removeprefix("not-") in TRAJECTORIES:
+        if is_on_other_steps(value):
+            return "trace"
+        value = [text for _, text in named_texts(value)]
+    found = map(_obstacle_in, as_list(value))
+    return "transform" if assertion.get("transform") else next(filter(None, found), None)
 
 
-def _is_elsewhere(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.search(r"\{[{%]|^\s*(file://|package:)", value))
-
-
-def _why_unusable(assertion: Assertion) -> str | None:
-    if assertion.get("transform"):
-        return "it has a transform, which is code"
-    if str(assertion.get("weight")) in ("0", "0.0"):
-        return "its weight is 0"
-    if any(map(_is_elsewhere, as_list(assertion.get("value")))):
-        return "its value is a template or a file, so write it out"
-    return None
-
-
-def _why_not_run(assertion: Assertion) -> str | None:
-    kind = str(assertion.get("type"))
-    if why := _why_unusable(assertion):
-        return why
-    if kind == _SET:
-        unrun = [one for one in _inner(assertion) if _why_not_run(one) and not _is_weightless(one)]
-        return f"its threshold also counts '{unrun[0].get('type')}'" if unrun else None
-    if kind.removeprefix("not-") in _VALUES:
-        return None
-    if kind in _WITH_REFERENCE:
-        return "its value only serves as a reference answer"
-    return "it is not among the kinds that are supported"
-
-
-def _check(assertion: Assertion) -> Check:
-    kind = str(assertion["type"])
+def _check(assertion: Assertion, cell: Cell) -> Check | None:
+    """None for an assertion without weight, which promptfoo lets pass whatever the reply."""
+    kind, given = assertion["type"], assertion.get("value")
     try:
         threshold, weight = (_number(assertion.get(key)) for key in ("threshold", "weight"))
-        if kind == _SET:
-            inner = [_check(one) for one in _inner(assertion) if not _is_weightless(one)]
-            value = msgspec.json.decode(msgspec.json.encode(inner))
+        if weight == 0 and kind != SET:
+            return None
+        if obstacle := _obstacle(assertion):
+            cell.unrun(kind, obstacle)
+            kind, value, threshold = SKIPPED, None, None
+        elif kind == SET:
+            inner = filter(None, (_check(item, cell) for item in _inner(assertion)))
+            value = msgspec.json.decode(msgspec.json.encode(list(inner)))
         else:
-            value = _VALUES[kind.removeprefix("not-")](assertion.get("value"))
+            value = None if kind == SKIPPED else _VALUES[kind.removeprefix("not-")](given)
         if threshold is None and kind.removeprefix("not-") in ("cost", "latency"):
             raise Unreadable("needs a threshold")
     except Unreadable as error:
         raise Unreadable(f"the assertion '{kind}': {error}") from None
-    return Check(kind, value, threshold, weight or 1.0)
-
-
-def _is_weightless(assertion: Assertion) -> bool:
-    return _number(assertion.get("weight")) == 0
+    if kind.endswith("regex") and value != _as_text(given):
+        cell.note("a backspace in a pattern is read as \\b. Put single quotes round the pattern.")
+    return Check(kind, value, threshold, 1.0 if weight is None else weight)
 
 
 def _number(value: Any) -> float | None:
-    if value is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d\d?)?", str(value).strip()):
+    if value is not None and ((number := number_of(value)) is None or number < 0):
         raise Unreadable(f"{excerpt(value)} should be a number")
-    return None if value is None else float(value)
+    return None if value is None else number
+
+
+def _as_text(value: Any) -> str:
+    return scalar_text(as_javascript(value))
 
 
 def _text(value: Any) -> str:
-    if not (text := scalar_text(value)):
+    if not (text := _as_text(value)):
         raise Unreadable("needs a value")
     return text
 
 
 def _texts(value: Any) -> list[str]:
-    if isinstance(value, str):
-        cells = csv.reader([" ".join(value.splitlines())], skipinitialspace=True)
-        value = [part.strip() for part in next(cells, []) if part.strip()]
-    return [_text(one) for one in as_list(value) or [None]]
+    return [_text(item) for item in as_list(value) or [None]]
 
 
-def _pattern(value: Any) -> str:
-    # In JavaScript, `$` does not match before a final line break.
-    return valid_pattern(_LOOSE_END.sub(lambda found: found[1] or r"\Z", _text(value)))
+def _separated(value: Any) -> list[str]:
+    """A list, or one text with commas, in which an item may stand between quotes."""
+    if type(value) is str:
+        value = [
+            item
+            for quoted, bare in _LISTED.findall(value)
+            if (item := re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or bare.strip())
+        ]
+    return _texts(value)
 
 
 def _schema(value: Any) -> Any:
     if is_blank(value):
         return None
-    schema = plain(parse_yaml(value, "the schema", Problems("")) if type(value) is str else value)
-    schema_validator(schema)
+    tree = parse_yaml(value, "the schema", Problems("")) if type(value) is str else value
+    schema_validator(schema := as_javascript(tree), as_promptfoo=True)
     return schema
 
 
@@ -240,11 +285,14 @@ def _word_range(value: Any) -> dict[str, float]:
 
 # The kinds that are run, and how the value of each is read.
 _VALUES: dict[str, Any] = {
-    "equals": lambda value: plain(value) if isinstance(value, dict | list) else scalar_text(value),
+    "equals": lambda value: (as_javascript if isinstance(value, list | dict) else _as_text)(value),
     **dict.fromkeys(("contains", "icontains", "starts-with", "levenshtein"), _text),
-    **dict.fromkeys(("contains-all", "contains-any", "icontains-all", "icontains-any"), _texts),
-    "regex": _pattern,
+    **dict.fromkeys(("contains-all", "contains-any", "icontains-all", "icontains-any"), _separated),
+    "regex": lambda value: valid_pattern(_text(value), "javascript"),
     **dict.fromkeys(("is-json", "contains-json"), _schema),
     "word-count": _word_range,
-    **dict.fromkeys(("is-refusal", "latency", "cost"), lambda value: None),
+    **TRAJECTORIES,
+    **dict.fromkeys(JUDGED, _texts),
+    **dict.fromkeys(("is-refusal", "latency", "cost", "answer-relevance"), lambda value: None),
+    **dict.fromkeys(("context-faithfulness", "context-relevance"), lambda value: None),
 }

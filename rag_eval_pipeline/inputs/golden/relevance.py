@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from rag_eval_pipeline.inputs.formats.rows import YamlRecord, id_text, is_blank
-from rag_eval_pipeline.inputs.golden.cells import bare_list, refuse_broken_structure
+from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
+from rag_eval_pipeline.inputs.formats.rows import YamlRecord, id_text, is_blank, number_of
 from rag_eval_pipeline.inputs.golden.values import WORD_GRADES, Cell, pick, text_of, unpacked
+from rag_eval_pipeline.inputs.names import DOCUMENT_IDS, DOCUMENT_KEYS, MARK_KEYS
 from rag_eval_pipeline.inputs.page_numbers import pages_in
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
@@ -14,18 +15,9 @@ from rag_eval_pipeline.inputs.text import tidy
 # An id, and its grade where one was given.
 Judgment = tuple[str, int | None]
 
-DOCUMENT_KEYS = (
-    *("docid", "documentid", "id", "corpusid", "docuri", "source", "sourceid", "document", "doc"),
-    *("path", "filepath", "file", "filename", "url", "uri", "docname"),
-)
-CHUNK_KEYS = ("chunkid", "nodeid", "id", "chunk")
-_NEVER_IDS = ("id", "docid", "documentid", "chunkid")
-_GRADE_KEYS = (
-    *("grade", "relevance", "rel", "score", "rating", "relevancescore", "relevant", "label"),
-    *("isrelevant", "isselected", "issupporting"),
-)
-_NUMBER = re.compile(r"[+-]?\d{1,9}([.,]\d+)?(e[+-]?0?\d)?")
-_GRADED = re.compile(r"(?!\w+://)(.+?)(?:\s*=\s*|:\s+)(-?[0-9])")
+_NEVER_IDS = ("id", "chunkid", *DOCUMENT_IDS)
+_GRADE_KEYS = ("grade", "relevance", "rel", "score", "rating", "relevancescore", *MARK_KEYS)
+_GRADED = re.compile(r"(?!\w+://)(.+?)(?:\s*=\s*|:\s+)([-−]?[0-9])")
 _FILE_NAME = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}(#\S*)?$")
 _SEPARATORS = ";|,；，、"
 _SEPARATOR = re.compile(f"[\n{_SEPARATORS}]")
@@ -37,7 +29,7 @@ def grade_of(value: Any) -> int:
     if type(value) is int and abs(value) < 10**9:
         return value
     text = text_of(value).lower()
-    if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+    if (number := number_of(text)) is not None and number.is_integer() and abs(number) < 10**9:
         return int(number)
     if text not in WORD_GRADES:
         raise Unreadable(f"a grade should be a whole number, not {excerpt(text)}")
@@ -82,7 +74,7 @@ def pages(value: Any, cell: Cell) -> list[tuple[str, tuple[int, ...]]]:
 def _from_inner_list(item: Sequence[Any], cell: Cell) -> list[Judgment]:
     """An id with its grade, or a group of ids."""
     last = text_of(item[1]).lower() if len(item) == 2 else ""
-    if _NUMBER.fullmatch(last) or last in WORD_GRADES:
+    if number_of(last) is not None or last in WORD_GRADES:
         if grade_of(last) == 0:
             cell.note(f"in [a, 0] the 0 is a grade. If it is not, map {cell.column}[*][0].")
         return [(tidy(id_text(item[0])), grade_of(last))]
@@ -98,9 +90,7 @@ def _from_mapping(
     given = {name: grade for name, grade in item.items() if not is_blank(grade)}
     name, grade = pick(given, id_keys), pick(given, _GRADE_KEYS)
     is_described = in_list or pick(given, (*_GRADE_KEYS, *_NEVER_IDS)) is not None
-    if name is not None and (
-        is_described or not all(_NUMBER.fullmatch(str(v)) for v in given.values())
-    ):
+    if name is not None and (is_described or None in map(number_of, given.values())):
         return [(tidy(id_text(name)), None if grade is None else grade_of(grade))]
     if in_list and pick(given, ("page", "pages", "title", "section")) is not None:
         raise Unreadable(f"{excerpt(', '.join(item))} name no document; give it an `id`")
@@ -124,7 +114,7 @@ def _written_out(text: str, cell: Cell) -> list[Judgment]:
     if ":" in text or "=" in text:
         graded = [match for name in names if (match := _GRADED.fullmatch(name))]
         if len(graded) == len(names) and "#" not in text:
-            return [(match[1], int(match[2])) for match in graded]
+            return [(match[1], grade_of(match[2])) for match in graded]
         if graded and "#" not in text:
             cell.note("only some ids have a grade, so all are read whole. Write a=2, b=1.")
         elif all(re.fullmatch(r"[^:]+:[0-4]", name) for name in names):

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
+from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.json_files import place_of
 from rag_eval_pipeline.inputs.formats.rows import Row, Spelled
-from rag_eval_pipeline.inputs.golden import names, promptfoo, squad
+from rag_eval_pipeline.inputs.golden import promptfoo, squad
 from rag_eval_pipeline.inputs.golden.values import unpacked
-from rag_eval_pipeline.inputs.paths import reach
+from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
 from rag_eval_pipeline.records import LISTED_CHECKS, LISTED_UNDER
 
@@ -20,11 +21,13 @@ EVERY_GROUP = "all"
 _LIST_NAMES = {"cases", "tests", "testcases", "examples", "goldens", "items", "rows", "data"}
 _QUESTION_MARKS = ("?", "？", "؟")
 _SETTINGS = ("filters", "tags")
-_DEFAULTS = ("defaults", "_defaults", "defaultTest")
+_DEFAULTS = ("defaults", "_defaults")
 _ANSWERABILITY = {"answerable", "unanswerable"}
 
 
-def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+def with_defaults(
+    values: dict[str, Any], defaults: dict[str, Any], may_decline: bool = True
+) -> dict[str, Any]:
     """The case wins, even under another spelling. Mappings other than labels merge one level.
 
     Checks add up, since a case's own must not turn off one that is meant for all.
@@ -36,7 +39,7 @@ def with_defaults(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str,
     for name, default in defaults.items():
         meant = None if names.filter_name(name) else names.field_of(name)
         adds_up = meant in LISTED_CHECKS or promptfoo.is_assertion(name)
-        if adds_up and promptfoo.declines_defaults(values):
+        if adds_up and may_decline and promptfoo.declines_defaults(values):
             continue
         if name not in values:
             if meant not in own or adds_up:
@@ -75,7 +78,7 @@ class CaseFinder:
             self.problems.note("this has labels but no question, so it is not read.", place)
         if isinstance(tree, dict) and "" not in groups:
             for name in tree:
-                is_check = names.looks_like_check(name) and isinstance(tree[name], list | dict)
+                is_check = names.is_demand(name) and isinstance(tree[name], list | dict)
                 if (is_check or names.field_of(name) in (*_SETTINGS, *names.DEMANDS)) and (
                     name not in groups
                 ):
@@ -110,7 +113,7 @@ class CaseFinder:
         )
         own = (name for name, v in node.items() if not isinstance(v, list | dict) or _is_chat(v))
         found = any(map(self.is_question, chain(own, inner)))
-        return found or any(reach(node, path) for path in self.question_paths)
+        return found or any(column_value(node, path) for path in self.question_paths)
 
     def _search(self, node: Any, group: str) -> Iterator[tuple[str, Row]]:
         """Rows, each with the dotted keys that lead to its list."""
@@ -255,10 +258,6 @@ class CaseFinder:
                 for columns in [value if isinstance(value, dict) else {"value": value}]
             ]
         if isinstance(tree, dict):
-            if "file://" in str(tree.get("tests"))[:20]:
-                raise InputError(
-                    f"{self.path} keeps its tests in {excerpt(tree['tests'])}.", "Name that file."
-                )
             named = {
                 name: value
                 for name, value in tree.items()
@@ -315,6 +314,6 @@ def _handed_down(section: dict[str, Any]) -> dict[str, Any]:
         and (
             not isinstance(value, list | dict)
             or (names.field_of(name) in ("tags", "filters", "relevant"))
-            or names.looks_like_check(name)
+            or names.is_demand(name)
         )
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 from rag_eval_pipeline.inputs.formats.json_files import listed_rows
 from rag_eval_pipeline.inputs.formats.rows import Row
-from rag_eval_pipeline.inputs.golden.names import is_question
+from rag_eval_pipeline.inputs.names import is_question
 from rag_eval_pipeline.inputs.problems import Problems
 
 

@@ -6,33 +6,37 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any, get_args
 
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure, structure
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import is_blank, plain, scalar_text
-from rag_eval_pipeline.inputs.golden.cells import bare_list, refuse_broken_structure, structure
+from rag_eval_pipeline.inputs.formats.rows import is_blank, number_of, plain, scalar_text
+from rag_eval_pipeline.inputs.messages import message_in
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
 from rag_eval_pipeline.records import AnswerOrigin, Turn
 
 _YES = "true yes y t 1 1.0 x ✓ ✔ on wahr ja vrai oui verdadero sí si sim vero waar 是 はい да"
 _NO = "false no n f 0 0.0 ✗ ✘ off falsch nein faux non falso não onwaar nee 否 いいえ нет"
-_TRUTHS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
-_TRUTHS |= {"answerable": True, "partial": True, "unanswerable": False}
+TRUTHS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+TRUTHS |= {"answerable": True, "partial": True, "unanswerable": False}
 _UNDECIDED = ("conversational", "underspecified")
 _MOST_ANSWERS = 256
 WORD_GRADES = dict.fromkeys(("true", "yes", "relevant"), 1) | dict.fromkeys(
     ("false", "no", "irrelevant", "not relevant", "not_relevant", "non-relevant"), 0
 )
-NOTHING = frozenset({"n/a", "#n/a", "-", "--", "–", "—", "null", "nan", "none", "\\n", "<na>"})
-TEXT_KEYS = (
-    *("text", "answer", "content", "pagecontent", "passage", "passagetext", "quote"),
-    *("evidencetext", "value"),
+# What people and programs write in a cell that has nothing.
+NOTHING = frozenset(
+    r"n/a #n/a n.a. - -- – — / null nan none \n <na> 无 無 暂无 なし 없음 keine aucun ninguno "  # noqa: SIM905
+    "ninguna nenhum nenhuma nessuno нет".split()
 )
-# What marks a passage as relevant or not.
-_MARKS = ("relevant", "isrelevant", "relevance", "grade", "isselected", "issupporting", "label")
+# An answer may be an object too.
+TEXT_KEYS = ("text", "answer", *names.TEXT_KEYS, "value")
+_QUOTATION = r"“[^”]+”|„[^“”]+[“”]|«[^»]+»|「[^」]+」|『[^』]+』|\"[^\"]+\""
+_QUOTATIONS = re.compile(rf"(?:(?:{_QUOTATION})[\s,;|，；、.。]*)+")
+# DeepEval joins texts with a |, and a text may hold the rows of a table.
+_UP_TO_A_PIPE = re.compile(r"(?:(?:^|(?<=\|))\|.*?\|(?=$|\|[^\s|-])|[^|])+", re.MULTILINE)
 # Ragas numbers the contexts of a multi-hop question.
 _HOP = re.compile(r"<\d+-hop>\s*")
-_ASKING = {"user", "human"}
-_ANSWERING = {"assistant", "ai", "bot", "model", "agent"}
 
 
 @dataclass
@@ -48,10 +52,14 @@ class Cell:
     # What the exporting tool joins a list with.
     joiner: str | None = None
     column: str = ""
+    # Takes the kind of an assertion that cannot be run, and what is in its way.
+    unrun: Callable[[str, str], None] = lambda kind, obstacle: None
 
     def stands_empty(self, value: Any, noun: str) -> bool:
-        """Whether a table's cell holds a word such as `N/A` in place of nothing."""
-        if not (self.flat and isinstance(value, str) and value.strip().casefold() in NOTHING):
+        """Whether a cell holds a word such as `N/A` in place of nothing."""
+        # Outside a table, a check may well forbid that very word, and a filter may ask for it.
+        may_be_empty = self.flat or noun in ("document", "passage", "evidence")
+        if not (may_be_empty and isinstance(value, str) and value.strip().casefold() in NOTHING):
             return False
         text = value.strip()
         self.note(f"'{text}' is read as no {noun}. If it is one, write [\"{text}\"].")
@@ -115,7 +123,8 @@ def texts(value: Any, cell: Cell) -> list[str]:
     if cell.plural and cell.flat and "|" in found and "\n" not in found:
         joiner = "|"
         cell.note('the text is split at each |. Write a list, such as ["a | b"], to keep it whole.')
-    parts = found.split(joiner) if joiner else [found]
+    has_bare_table = re.search(r"^[ :-]*-{3}[ :]*\|", found, re.MULTILINE)
+    parts = _UP_TO_A_PIPE.findall(found) if joiner and not has_bare_table else [found]
     return [text for part in parts if (text := part.strip())]
 
 
@@ -143,7 +152,7 @@ def passages(value: Any, cell: Cell) -> list[str]:
     if cell.stands_empty(value, "passage"):
         return []
     listed = unpacked(value)
-    if isinstance(listed, dict) and isinstance(marks := pick(listed, _MARKS), list):
+    if isinstance(listed, dict) and isinstance(marks := pick(listed, names.MARK_KEYS), list):
         # MS MARCO keeps the texts and their marks in parallel arrays.
         given = pick(listed, TEXT_KEYS)
         if not isinstance(given, list) or len(given) != len(marks):
@@ -158,12 +167,11 @@ def passages(value: Any, cell: Cell) -> list[str]:
 
 
 def is_distractor(passage: Any) -> bool:
-    return isinstance(passage, dict) and says_irrelevant(pick(passage, _MARKS))
+    return isinstance(passage, dict) and says_irrelevant(pick(passage, names.MARK_KEYS))
 
 
 def says_irrelevant(grade: Any) -> bool:
-    word = str(grade).strip().lower()
-    return WORD_GRADES.get(word) == 0 or bool(re.fullmatch(r"(0|-\d)(\.0)?", word))
+    return WORD_GRADES.get(str(grade).strip().lower(), number_of(grade)) in range(-9, 1)
 
 
 def phrases(value: Any, cell: Cell) -> list[str]:
@@ -173,7 +181,10 @@ def phrases(value: Any, cell: Cell) -> list[str]:
     if not isinstance(found, str):
         return _texts_within(found)
     refuse_broken_structure(found)
-    parts = re.split(r"[|;\n]", found) if cell.flat else [found]
+    if _QUOTATIONS.fullmatch(found):
+        parts = [quotation[1:-1] for quotation in re.findall(_QUOTATION, found)]
+    else:
+        parts = re.split(r"[|;；\n]", found) if cell.flat else [found]
     return [phrase for part in parts if (phrase := part.strip())]
 
 
@@ -194,9 +205,9 @@ def truth(value: Any, cell: Cell) -> bool | None:
         return value
     found = unpacked(value)
     word = text_of(found[0] if isinstance(found, list) and len(found) == 1 else value).casefold()
-    if word not in _TRUTHS and word not in NOTHING and word not in _UNDECIDED:
+    if word not in TRUTHS and word not in NOTHING and word not in _UNDECIDED:
         raise Unreadable(f"should be true or false, not {excerpt(value)}")
-    return _TRUTHS.get(word)
+    return TRUTHS.get(word)
 
 
 def mapping(value: Any, cell: Cell) -> dict[str, Any]:
@@ -226,24 +237,16 @@ def turns(value: Any, cell: Cell) -> list[Turn]:
             return []
     history: list[Turn] = []
     for item in found if isinstance(found, list | tuple) else [found]:
-        if isinstance(item, dict) and (role := pick(item, ("role", "type", "from", "speaker"))):
-            _add_message(history, text_of(role).lower(), item, cell)
+        role, text = message_in(item) or ("", "")
+        if role == "user":
+            history.append(Turn(text))
+        elif role == "assistant" and history:
+            history[-1] = Turn(history[-1].question, f"{history[-1].answer}\n{text}".strip())
+        elif role:
+            cell.note("system and tool messages, and any before the first question, are not read.")
         elif not is_blank(item):
             history.append(_turn(item))
     return history
-
-
-def _add_message(history: list[Turn], role: str, message: dict[str, Any], cell: Cell) -> None:
-    content = "\n".join(_texts_within(pick(message, ("content", "text", "value", "message"))))
-    if role in _ASKING:
-        history.append(Turn(content))
-    elif role in _ANSWERING and history:
-        last = history.pop()
-        history.append(Turn(last.question, f"{last.answer}\n{content}".strip()))
-    elif role in _ANSWERING | {"system", "developer", "tool"}:
-        cell.note("system and tool messages, and any before the first question, are not read.")
-    else:
-        raise Unreadable(f"has a message from {excerpt(role)}; expected user or assistant")
 
 
 def _turn(item: Any) -> Turn:
@@ -265,7 +268,9 @@ def conversation(value: Any, cell: Cell) -> list[Turn]:
     if type(value) is str and not value.startswith(("[{", "{")):
         return [Turn(tidy(value))]
     found = unpacked(value)
-    if isinstance(found, list) and all(isinstance(item, dict) for item in found):
+    is_listed = isinstance(found, list) and all(isinstance(item, dict) for item in found)
+    # A question may itself be JSON.
+    if is_listed and (not isinstance(value, str) or any(map(message_in, found))):
         history = turns(found, cell)
         if history and history[-1].answer:
             cell.note("the reply to the last question is not read as a reference answer.")

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data, unquoted
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.feedback import is_feedback, read_votes
-from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, scalar_text
-from rag_eval_pipeline.inputs.golden import names
+from rag_eval_pipeline.inputs.feedback import is_feedback, is_unread, read_votes
+from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, number_of, scalar_text
+from rag_eval_pipeline.inputs.golden.values import NOTHING
 from rag_eval_pipeline.inputs.logs import payloads
 from rag_eval_pipeline.inputs.logs.exchange import Exchange
-from rag_eval_pipeline.inputs.paths import opened_cell, reach
+from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 
 _COUNTS = ("count", "frequency", "freq", "times", "searches", "totalsearches", "occurrences")
@@ -36,7 +38,7 @@ def table_columns(rows: Sequence[Row], given: dict[str, str], source: str) -> di
     """Field to column or path. Raises where there is no question, or a given column is absent."""
     columns = list(dict.fromkeys(column for row in rows for column in row.values))
     for path in given.values():
-        if all(reach(row.values, path) is None for row in rows):
+        if all(column_value(row.values, path) is None for row in rows):
             raise InputError(f"{source} has no column '{path}'.", suggest(path, columns))
     chosen = dict(given)
     for field, find in FIELDS.items():
@@ -58,36 +60,49 @@ def table_exchanges(
 ) -> Iterator[Exchange]:
     """A row without a question is left out with a warning, and a chat's own message without."""
 
-    def cell(row: Row, field: str) -> Any:
-        return reach(row.values, columns[field]) if field in columns else None
+    cells = {field: _column(rows, path) for field, path in columns.items()}
 
-    said = [cell(row, "feedback") for row in rows]
+    def cell(at: int, field: str) -> Any:
+        return cells[field][at] if field in cells else None
+
+    said = cells.get("feedback", [None] * len(rows))
     votes = read_votes(columns.get("feedback", ""), said)
     if all(vote is None for vote in votes) and not all(map(is_blank, said)):
         problems.note(f"'{columns['feedback']}' holds no clear thumbs-up or thumbs-down.")
-    for row, liked in zip(rows, votes, strict=True):
+    for at, (row, liked) in enumerate(zip(rows, votes, strict=True)):
+        if is_unread(said[at]):
+            problems.note(f"'{columns['feedback']}' is no thumbs-up or thumbs-down.", row.place)
         if payloads.is_reply(row.values):
             continue
         try:
-            turns = payloads.conversation_in(cell(row, "question"))
+            turns = payloads.conversation_in(cell(at, "question"))
             if not turns:
                 problems.note("a row holds no question, and is left out.", row.place)
                 continue
             *history, last = payloads.with_history(turns, row.values)
             # A service's whole reply may be logged in one cell.
-            reply = opened_cell(cell(row, "answer"))
-            found = cell(row, "sources") or (reply if isinstance(reply, dict) else None)
+            reply = as_data(cell(at, "answer"))
+            found = cell(at, "sources") or (reply if isinstance(reply, dict) else None)
             yield Exchange(
                 *(last.question, tuple(history), payloads.answer_in(reply)),
-                *(payloads.sources_in(found), liked, id_text(cell(row, "id")).strip()),
-                times=_count(cell(row, "count")),
+                *(payloads.sources_in(found), liked, id_text(cell(at, "id")).strip()),
+                times=_count(cell(at, "count")),
             )
         except Unreadable as error:
             problems.add(row.place, str(error))
 
 
+def _column(rows: Sequence[Row], path: str) -> list[Any]:
+    """Where a tool wrote the texts as JSON, the quotes are its own. A user's quotes stay."""
+    cells = [column_value(row.values, path) for row in rows]
+    texts = [cell for cell in map(as_data, cells) if isinstance(cell, str) and cell not in NOTHING]
+    quoted = sum(unquoted(text) != text for text in texts)
+    if quoted <= sum(not is_blank(text) for text in texts) / 2:
+        return cells
+    return [unquoted(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
 def _count(value: Any) -> int:
     """A whole number, however its thousands are grouped; 1 for anything else."""
     text = re.sub(r"[\s,.'’_](?=\d{3}(?!\d|[eE]))", "", scalar_text(value).strip())
-    is_number = re.fullmatch(r"\d{1,15}([.,]\d+)?([eE]\+?\d{1,2})?", text)
-    return max(round(float(text.replace(",", "."))), 1) if is_number else 1
+    return max(round(number_of(text) or 1), 1)

@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.feedback import is_feedback
 from rag_eval_pipeline.inputs.formats.rows import is_blank
 from rag_eval_pipeline.inputs.golden.values import pick
 from rag_eval_pipeline.inputs.logs.spans import Rating, Span
-from rag_eval_pipeline.inputs.paths import opened_cell
+from rag_eval_pipeline.inputs.paths import value_or_none
 
 Record = dict[str, Any]
 Reader = Callable[[Record], Iterator[Span | Rating]]
+
+_AI_SDK_KINDS = {"toolCall": "tool"} | dict.fromkeys(("embed", "embedMany", "doEmbed"), "embedding")
 
 
 @lru_cache(maxsize=256)
@@ -39,33 +42,37 @@ def _open_telemetry(record: Record) -> Iterator[Span | Rating]:
     attributes = _attributes(flat.pop("attributes", None))
     span = _nested(flat)
     attributes = _nested(attributes) or span.get("attributes", {})
-    context = opened_cell(span.get("context"))
+    context = as_data(pick(span, ("context", "spancontext")))
     ids = span | context if isinstance(context, dict) else span
 
     def first(*paths: str) -> Any:
-        found = (_at(attributes, path) for path in paths)
-        return next((value for value in found if value is not None), None)
+        return _with_lists(as_data(value_or_none(paths, attributes)))
 
     kind = first("openinference.span.kind", "gen_ai.operation.name", "langfuse.observation.type")
-    if first("gen_ai.prompt", "gen_ai.request.model"):
+    kind = kind or _AI_SDK_KINDS.get(str(first("ai.operationId")).split(".")[-1])
+    if first("gen_ai.prompt", "gen_ai.request.model", "ai.model.id"):
         kind = kind or "llm"
     trace = _text(ids, "traceid")
     yield Span(
         trace=trace,
-        id=_text(ids, "spanid"),
-        parent=_text(span, "parentspanid", "parentid"),
+        id=_text(ids, "spanid", "id"),
+        parent=str(
+            value_or_none(("parent_span_id", "parent_id", "parentSpanContext.spanId"), span)
+        ),
         kind=str(kind or _text(span, "spankind")).lower(),
         start=_text(span, "starttimeunixnano", "starttime"),
         input=first(
             *("llm.input_messages", "input.value", "gen_ai.retrieval.query.text"),
             *("gen_ai.input.messages", "gen_ai.prompt", "langfuse.observation.input"),
-            "traceloop.entity.input",
+            *("langfuse.trace.input", "traceloop.entity.input", "ai.prompt", "ai.toolCall.args"),
         ),
         output=first(
             *("retrieval.documents", "llm.output_messages", "output.value"),
             *("gen_ai.retrieval.documents", "gen_ai.output.messages", "gen_ai.completion"),
             *("langfuse.observation.output", "traceloop.entity.output"),
+            *("langfuse.trace.output", "ai.response.text", "ai.toolCall.result"),
         ),
+        name=_text(span, "name"),
     )
     for event in _records(span, "events"):
         said = _attributes(event.get("attributes"))
@@ -81,11 +88,12 @@ def _open_telemetry(record: Record) -> Iterator[Span | Rating]:
 
 
 def _phoenix_annotation(record: Record) -> Iterator[Rating]:
-    result = opened_cell(_nested(record).get("result"))
+    result = as_data(_nested(record).get("result"))
     if _text(record, "annotatorkind") in ("HUMAN", ""):
         said = result if isinstance(result, dict) else record
         name, value = _text(record, "annotationname", "name"), _filled(said, "score", "label")
-        yield Rating(_text(record, "spanid", "traceid"), name, value)
+        by_a_person = _text(record, "annotatorkind") == "HUMAN"
+        yield Rating(_text(record, "spanid", "traceid"), name, value, by_a_person)
 
 
 def _langsmith(run: Record) -> Iterator[Span | Rating]:
@@ -95,8 +103,9 @@ def _langsmith(run: Record) -> Iterator[Span | Rating]:
     yield Span(
         *(trace, id_, _text(run, "parentrunid"), _text(run, "runtype").lower()),
         *(_text(run, "starttime"), pick(run, ("inputs",)), pick(run, ("outputs",))),
+        name=_text(run, "name"),
     )
-    stats = opened_cell(pick(run, ("feedbackstats",)))
+    stats = as_data(pick(run, ("feedbackstats",)))
     for name, figures in stats.items() if isinstance(stats, dict) else ():
         if isinstance(figures, dict) and figures.get("avg") is not None:
             yield Rating(trace, name, figures["avg"])
@@ -107,7 +116,7 @@ def _langsmith(run: Record) -> Iterator[Span | Rating]:
 
 
 def _langsmith_feedback(record: Record) -> Iterator[Rating]:
-    source = opened_cell(pick(record, ("feedbacksource",)))
+    source = as_data(pick(record, ("feedbacksource",)))
     if not (isinstance(source, dict) and source.get("type") in ("model", "auto_eval")):
         yield Rating(
             _text(record, "runid"), _text(record, "key"), _filled(record, "score", "value")
@@ -116,45 +125,51 @@ def _langsmith_feedback(record: Record) -> Iterator[Rating]:
 
 def _langfuse_download(download: Record) -> Iterator[Span | Rating]:
     """One trace, as its page's button saves it."""
-    trace = opened_cell(pick(download, ("trace",)))
-    yield from _langfuse_trace(download | trace if isinstance(trace, dict) else download)
+    trace = as_data(pick(download, ("trace",)))
+    record = download | trace if isinstance(trace, dict) else download
+    # The trace may list its observations too, without their input and output.
+    listed = _records(download, "observations") or _records(record, "observations")
+    yield from _langfuse_trace(record | {"observations": listed})
 
 
 def _langfuse_trace(record: Record) -> Iterator[Span | Rating]:
     trace = _text(record, "id")
-    yield Span(trace, trace, "", "", "", record.get("input"), record.get("output"))
+    # A trace is the root of its observations.
+    yield from _langfuse_observation(record | {"traceId": trace, "type": "", "startTime": ""})
     for observation in _records(record, "observations"):
         yield from _langfuse_observation(observation | {"traceId": trace})
+
+
+def _langfuse_observation(record: Record) -> Iterator[Span | Rating]:
+    trace, id_ = _text(record, "traceid"), _text(record, "id")
+    parent = _text(record, "parentobservationid") or (trace if id_ != trace else "")
+    yield Span(
+        *(trace, id_, parent, _text(record, "type").lower(), _text(record, "starttime")),
+        *(pick(record, ("input",)), pick(record, ("output",)), _text(record, "name")),
+    )
     for score in _records(record, "scores"):
         yield from _langfuse_score(score | {"traceId": trace})
     # The export of a table has a column for each name of a score, which holds a list.
-    for name in filter(is_feedback, record):
-        values = opened_cell(record[name])
+    for name in (name for name in record if is_feedback(name, by_a_person=True)):
+        values = as_data(record[name])
         for value in values if isinstance(values, list) else [values]:
             yield Rating(trace, name, value)
-
-
-def _langfuse_observation(record: Record) -> Iterator[Span]:
-    trace = _text(record, "traceid")
-    yield Span(
-        *(trace, _text(record, "id"), _text(record, "parentobservationid") or trace),
-        *(_text(record, "type").lower(), _text(record, "starttime")),
-        *(record.get("input"), record.get("output")),
-    )
 
 
 def _langfuse_score(record: Record) -> Iterator[Rating]:
     # The number of a category is only its place in a list.
     value = _filled(record, "stringvalue", "value")
-    if _text(record, "source") != "EVAL":
-        yield Rating(_text(record, "traceid", "observationid"), _text(record, "name"), value)
+    if (source := _text(record, "source")) != "EVAL":
+        of = _text(record, "traceid", "observationid")
+        yield Rating(of, _text(record, "name"), value, by_a_person=source == "ANNOTATION")
 
 
 # Each tool with its reader, and the sets of keys that only its records have.
 _TRACERS: tuple[tuple[str, Reader, tuple[str, ...]], ...] = (
     ("OpenTelemetry", _otlp, ("resourcespans", "batches")),
     ("Phoenix", _open_telemetry, ("contexttraceid contextspanid", "context spankind")),
-    ("OpenTelemetry", _open_telemetry, ("context attributes", "traceid spanid attributes")),
+    ("OpenTelemetry", _open_telemetry, ("context attributes", "spancontext attributes")),
+    ("OpenTelemetry", _open_telemetry, ("traceid spanid attributes", "traceid id attributes")),
     ("Phoenix", _phoenix_annotation, ("annotatorkind",)),
     ("LangSmith", _langsmith, ("runtype inputs",)),
     ("LangSmith", _langsmith_feedback, ("runid key score", "runid key value")),
@@ -179,13 +194,13 @@ def _text(record: Record, *keys: str) -> str:
 
 
 def _records(record: Record, *keys: str) -> list[Record]:
-    found = opened_cell(pick(record, keys))
+    found = as_data(pick(record, keys))
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
 def _attributes(given: Any) -> Record:
     """OTLP writes a mapping as a list of keys and typed values."""
-    found = opened_cell(given)
+    found = as_data(given)
     if isinstance(found, list):
         pairs = (pair for pair in found if isinstance(pair, dict))
         return {str(pair.get("key")): _any_value(pair.get("value")) for pair in pairs}
@@ -214,13 +229,6 @@ def _nested(flat: Record) -> Record:
             node = node[step]
         node.setdefault(last, value)
     return tree
-
-
-def _at(tree: Any, path: str) -> Any:
-    for step in path.split("."):
-        tree = opened_cell(tree)
-        tree = tree.get(step) if isinstance(tree, dict) else None
-    return _with_lists(opened_cell(tree))
 
 
 def _with_lists(value: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from rag_eval_pipeline.credentials import read_secret
+from rag_eval_pipeline.credentials.written import Headers, fill_headers
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Finish
-from rag_eval_pipeline.llm.headers import Headers, fill_headers
-from rag_eval_pipeline.llm.provider import Address, ModelOptions, Provider, Variable
+from rag_eval_pipeline.llm.provider import Address, Provider, ServedOptions, Variable
 from rag_eval_pipeline.llm.providers.sdk_errors import explained, raise_inner_error
 
 _KEY_VARIABLES = ("RAG_EVAL_ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY")
@@ -22,7 +22,7 @@ _FINISHES: dict[str | None, Finish] = {
 }
 
 
-class AnthropicOptions(ModelOptions):
+class AnthropicOptions(ServedOptions):
     model: str = Field("claude-sonnet-4-6", min_length=1)
     base_url: Address | None = None
     """By default ANTHROPIC_BASE_URL, and then Anthropic's own."""
@@ -66,14 +66,20 @@ class Anthropic(Provider[AnthropicOptions]):
     def complete(self, request: ChatRequest) -> Completion:
         import anthropic
 
+        options = self.options
         given: dict[str, Any] = {"messages": request.turns(), "max_tokens": request.max_tokens}
         if request.system:
             given["system"] = request.system
-        if request.schema:
-            given["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
-        with explained(anthropic, "Anthropic", self.options.timeout):
-            reply = self._client.messages.create(model=self.options.model, **given)
-        raise_inner_error("Anthropic", reply)
+        schema = request.schema and {"format": {"type": "json_schema", "schema": request.schema}}
+        optional = self.not_refused({"output_config": schema})
+        output = optional.get("output_config", {})
+        if options.reasoning_effort:
+            output = output | {"effort": options.reasoning_effort}
+        more = options.with_extra({"output_config": output} if output else {})
+        with self.adapting(optional):
+            with explained(anthropic, "Anthropic", options.timeout):
+                reply = self._client.messages.create(model=options.model, extra_body=more, **given)
+            raise_inner_error("Anthropic", reply)
         text = "".join(block.text for block in reply.content if block.type == "text")
         finish = _FINISHES.get(reply.stop_reason, "refused")
         return Completion(text, finish, reply.usage.input_tokens, reply.usage.output_tokens)

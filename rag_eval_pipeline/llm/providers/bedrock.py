@@ -7,15 +7,16 @@ from typing import Any
 
 from pydantic import Field
 
-from rag_eval_pipeline.credentials import protect
+from rag_eval_pipeline.credentials.striking import protect_variable
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.llm import chat
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Finish
-from rag_eval_pipeline.llm.provider import Address, ModelOptions, Provider
+from rag_eval_pipeline.llm.provider import Address, Provider, ServedOptions
 
 _API_KEY = "AWS_BEARER_TOKEN_BEDROCK"
-_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", _API_KEY)
+_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", _API_KEY)
 # Any other reason, such as "guardrail_intervened" or "content_filtered", leaves no usable reply.
 _FINISHES: dict[str, Finish] = {
     "end_turn": "complete",
@@ -25,7 +26,7 @@ _FINISHES: dict[str, Finish] = {
 }
 
 
-class BedrockOptions(ModelOptions):
+class BedrockOptions(ServedOptions):
     region: str | None = None
     """By default, that of the usual AWS settings."""
     base_url: Address | None = None
@@ -54,7 +55,7 @@ class Bedrock(Provider[BedrockOptions]):
         from botocore.exceptions import BotoCoreError
 
         for variable in _SECRETS:
-            protect(os.environ.get(variable, ""))
+            protect_variable(variable, os.environ.get(variable, ""))
         options = self.options
         config = Config(
             connect_timeout=options.timeout,
@@ -93,6 +94,10 @@ class Bedrock(Provider[BedrockOptions]):
         optional = self.not_refused(wanted)
         for name, value in optional.items():
             (given["inferenceConfig"] if name == "temperature" else given)[name] = value
+        if effort := options.reasoning_effort:
+            given["outputConfig"] = given.get("outputConfig", {}) | {"effort": effort}
+        if more := options.with_extra({}):
+            given["additionalModelRequestFields"] = more
         with self.adapting(optional):
             reply = self._converse(given)
         usage = reply.get("usage", {})
@@ -117,8 +122,9 @@ class Bedrock(Provider[BedrockOptions]):
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             raise chat.connection_failure("Bedrock", error) from None
         except exceptions.ParamValidationError as error:
-            cause = f"This boto3 cannot send the request: {chat.quoted(str(error))}."
-            raise CallFailed(cause, "Install boto3 1.42.42 or later.", "fatal") from None
+            cause = f"This boto3 cannot send the request: {withhold(str(error))}."
+            raise CallFailed(cause, "Install a newer boto3.", "fatal") from None
         except exceptions.BotoCoreError as error:
             remedy = "Check the AWS credentials, or set AWS_BEARER_TOKEN_BEDROCK."
-            raise CallFailed(f"Bedrock cannot be called: {error}.", remedy, "fatal") from None
+            cause = f"Bedrock cannot be called: {withhold(str(error))}."
+            raise CallFailed(cause, remedy, "fatal") from None

@@ -1,6 +1,7 @@
 """An Ollama server."""
 
 import os
+import threading
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -11,12 +12,12 @@ from rag_eval_pipeline.credentials import protect, read_secret
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.llm import chat
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion
-from rag_eval_pipeline.llm.provider import Address, ModelOptions, Provider, Variable
+from rag_eval_pipeline.llm.provider import Address, Provider, ServedOptions, Variable
 
 if TYPE_CHECKING:
     import httpx2
 
-# Ollama loads the model again for each new window, so windows come in few sizes.
+# Ollama loads the model again whenever the window changes, so there are few, and they only grow.
 _WINDOWS = (4096, 8192, 16384, 32768, 65536, 131072)
 # Prose has about four bytes to a token. Windows are chosen for text twice as dense.
 _BYTES_A_TOKEN = 4
@@ -27,6 +28,9 @@ _TOO_LONG = (
     "Nothing was cut. Use shorter documents or fewer, raise 'context_tokens', or choose a model "
     "with a longer context."
 )
+# By server and model, since suites and judges each have a provider of their own.
+_widest: dict[tuple[str, str], int] = {}
+_widening = threading.Lock()
 
 
 class _Message(msgspec.Struct):
@@ -45,7 +49,7 @@ class _Error(msgspec.Struct):
     error: str
 
 
-class OllamaOptions(ModelOptions):
+class OllamaOptions(ServedOptions):
     model: str = Field("llama3.2", min_length=1)
     base_url: Address | None = None
     """By default OLLAMA_HOST, and then port 11434 of this machine."""
@@ -56,7 +60,7 @@ class OllamaOptions(ModelOptions):
     think: bool | None = None
     """Whether a thinking model thinks first."""
     context_tokens: int | None = Field(None, ge=256)
-    """The context window. By default it grows to fit each prompt."""
+    """The context window. By default it grows to fit the longest prompt."""
 
 
 class Ollama(Provider[OllamaOptions]):
@@ -76,6 +80,7 @@ class Ollama(Provider[OllamaOptions]):
         return f"Ollama at {self.address.rpartition('@')[2]}"
 
     def check(self) -> None:
+        super().check()
         self._headers()
 
     def is_running(self) -> bool:
@@ -102,7 +107,7 @@ class Ollama(Provider[OllamaOptions]):
             "messages": request.turns(with_system=True),
             "stream": False,
             "format": request.schema,
-            "think": options.think,
+            "think": _thinking(options),
             # Left to itself, Ollama drops the start of a long prompt and answers 200.
             "truncate": False,
             "shift": False,
@@ -113,7 +118,8 @@ class Ollama(Provider[OllamaOptions]):
                 "num_ctx": window,
             },
         }
-        reply = self._post({key: value for key, value in body.items() if value is not None})
+        given = {key: value for key, value in body.items() if value is not None}
+        reply = self._post(options.with_extra(given))
         if (reply.prompt_eval_count or 0) >= window:
             raise CallFailed(f"The prompt filled the window of {window:,} tokens.", _TOO_LONG)
         if reply.done is False:
@@ -165,7 +171,12 @@ class Ollama(Provider[OllamaOptions]):
                 f"not fit the window of {window:,}.",
                 _TOO_LONG,
             )
-        return window
+        if self.options.context_tokens:
+            return window
+        loaded = self.address, self.options.model
+        with _widening:
+            _widest[loaded] = max(window, _widest.get(loaded, 0))
+            return _widest[loaded]
 
     def _connect(self, timeout: float) -> "httpx2.Client":
         import httpx2
@@ -186,6 +197,11 @@ class Ollama(Provider[OllamaOptions]):
         if variable := self.options.api_key_env:
             token = read_secret(variable, "a token for Ollama")
         return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _thinking(options: OllamaOptions) -> bool | str | None:
+    effort = options.reasoning_effort
+    return False if effort == "none" else effort or options.think
 
 
 def server_url(address: str) -> str:

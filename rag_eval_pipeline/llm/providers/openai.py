@@ -9,16 +9,16 @@ from urllib.parse import parse_qs, unquote
 from pydantic import AfterValidator, Field
 
 from rag_eval_pipeline.credentials import read_secret
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Finish
-from rag_eval_pipeline.llm.headers import Headers, fill_headers
-from rag_eval_pipeline.llm.provider import ModelOptions, Provider, Variable, check_address
+from rag_eval_pipeline.credentials.written import Headers, fill_headers
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion
+from rag_eval_pipeline.llm.provider import Provider, ServedOptions, Variable, check_address
 from rag_eval_pipeline.llm.providers.sdk_errors import explained, raise_inner_error
 
-_FINISHES: dict[str, Finish] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-}
+# Each server words these itself. Gemini's filter, for one, is "content_filter: RECITATION".
+_CUT_OFF = re.compile(r"length|max_tokens", re.IGNORECASE)
+_FILTERED = re.compile(
+    r"filter|safety|recitation|prohibited|blocklist|sensitive|guardrail|refus", re.IGNORECASE
+)
 # Some servers fail in the middle of a reply, and still answer 200 with what they had.
 _BROKEN_OFF = ("error", "abort")
 KEY_HEADERS = ("authorization", "api-key")
@@ -38,7 +38,7 @@ def deployment_in(url: str) -> str | None:
     return unquote(found[1]) if found else None
 
 
-class OpenAiOptions(ModelOptions):
+class OpenAiOptions(ServedOptions):
     base_url: VersionedAddress | None = None
     """Usually ends in /v1. By default OPENAI_BASE_URL, and then OpenAI's own."""
     api_key_env: Variable | None = None
@@ -113,6 +113,8 @@ class OpenAiCompatible(Provider[OpenAiOptions]):
         given: dict[str, Any] = {"messages": request.turns(True), **optional}
         if usual_limit not in optional:
             given[other_limit] = request.max_tokens
+        effort = options.reasoning_effort
+        given["extra_body"] = options.with_extra({"reasoning_effort": effort} if effort else {})
         with self.adapting(optional):
             with explained(openai, who, options.timeout):
                 reply = self._client.chat.completions.create(
@@ -123,13 +125,14 @@ class OpenAiCompatible(Provider[OpenAiOptions]):
             raise_inner_error(who, choice)
         if choice.finish_reason in _BROKEN_OFF:
             raise CallFailed(f"{who} broke off its reply.", kind="transient")
-        # Azure's filter sends no message at all.
+        reason = str(choice.finish_reason)
+        # A filter may send no message at all.
+        text = _text(getattr(choice.message, "content", None))
         refusal = getattr(choice.message, "refusal", None)
+        if refusal or _FILTERED.search(reason):
+            return Completion(refusal or text or reason, "refused", *_tokens(usage))
         return Completion(
-            refusal or _text(getattr(choice.message, "content", None)),
-            "refused" if refusal else _FINISHES.get(choice.finish_reason, "complete"),
-            (usage and usage.prompt_tokens) or 0,
-            (usage and usage.completion_tokens) or 0,
+            text, "length" if _CUT_OFF.search(reason) else "complete", *_tokens(usage)
         )
 
     def _response_format(self, request: ChatRequest) -> dict[str, Any] | None:
@@ -173,6 +176,14 @@ class OpenAiCompatible(Provider[OpenAiOptions]):
         if keyless and not options.api_key_env:
             return None
         return read_secret(options.api_key_env or "OPENAI_API_KEY", "an API key")
+
+
+def _tokens(usage: Any) -> tuple[int, int]:
+    """Those read and those written. Gemini and xAI count thinking only in the total."""
+    read, written, total = (
+        getattr(usage, f"{part}_tokens", None) or 0 for part in ("prompt", "completion", "total")
+    )
+    return read, max(written, total - read if read else 0)
 
 
 def _text(content: str | list[Any] | None) -> str:

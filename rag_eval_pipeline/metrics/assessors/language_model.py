@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Form
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.reading import Form
 from rag_eval_pipeline.metrics.assessor import Assessor, Passage
 from rag_eval_pipeline.metrics.measurement import Measurement
 

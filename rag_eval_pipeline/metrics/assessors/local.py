@@ -2,8 +2,7 @@
 
 import logging
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +11,14 @@ from typing import Any
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.metrics.assessor import Assessor, Passage
+from rag_eval_pipeline.metrics.cached_readings import Reader, read_once
 from rag_eval_pipeline.metrics.measurement import Measurement
 from rag_eval_pipeline.metrics.similarity_base import Pair
 from rag_eval_pipeline.metrics.similarity_cache import ScoreCache
 from rag_eval_pipeline.models.encoders import RERANKER_OWNER, CrossEncoderReranker
 from rag_eval_pipeline.models.hub import HubUnreachable, PinnedModel, pin
+from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.models.terms import terms
-from rag_eval_pipeline.models.tokens import Loss, PairScore
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.store.base import Store
 
@@ -29,12 +29,7 @@ _DECIMALS = 3
 # Characters: about what fits in a cross-encoder's 512 tokens beside a question.
 _WINDOW, _OVERLAP = 2000, 400
 _MOST_WINDOWS = 4
-_READ_TOGETHER, _SAVED_TOGETHER = 64, 512
-_ENGLISH_WORDS = re.compile(
-    r"\b(?:the|of|and|to|is|are|does|can|how|what|when|where|which|who|why|my|for|with)\b", re.I
-)
-# Short searches have no such words in any language, so only sentences are looked at.
-_SENTENCE_WORDS = 6
+_MULTILINGUAL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 
 class LocalAssessor(Assessor):
@@ -46,7 +41,9 @@ class LocalAssessor(Assessor):
         folder: Path = Path(),
         store: Store | None = None,
         progress: Progress = SILENT,
+        language: Callable[[], str] = lambda: ENGLISH,
     ) -> None:
+        self._language = language
         self._options = options
         self._folder = folder
         self._store = store
@@ -62,58 +59,49 @@ class LocalAssessor(Assessor):
 
     def assess(self, passages: Sequence[Passage]) -> list[Measurement]:
         layouts = [_pairs_to_read(passage) for passage in passages]
-        logits = self._logits(list(dict.fromkeys(pair for pairs in layouts for pair in pairs)))
-        best = (max(logits[pair] for pair in pairs) for pairs in layouts)
+        wanted, doing = (pair for pairs in layouts for pair in pairs), "Assessing passages"
+        logits = read_once(wanted, self._cache, self._open_reader, self._progress, doing)
+        best = (max(logits[pair][0] for pair in pairs) for pairs in layouts)
         return [Measurement((1 + math.tanh(logit / 2)) / 2) for logit in best]
 
     def warnings(self, questions: Sequence[str], target: Mapping[str, Any]) -> list[str]:
-        found, name = [], self._options.model
+        found, name = [], self._name
         if _bare_name(name) in map(_bare_name, _texts_in(target)):
             found.append(
                 f"the target also uses {name}, so the assessor favours its results whether or "
                 "not they are better. Set 'assessor' to another model, or to llm."
             )
-        if name == DEFAULT_ASSESSOR and not _mostly_english(questions):
+        if name == DEFAULT_ASSESSOR and self._language() != ENGLISH:
             found.append(
-                f"{name} is made for English, and most of the questions are not in English. "
-                "Set 'assessor' to a multilingual cross-encoder, or to llm."
+                f"{name} is made for English, and most of the cases are not in English. "
+                "Leave 'assessor' out to get a multilingual model."
             )
         return found
 
     @cached_property
+    def _name(self) -> str:
+        is_chosen = bool(self._options.model_fields_set)
+        return self._options.model if is_chosen or self._language() == ENGLISH else _MULTILINGUAL
+
+    @cached_property
     def _model(self) -> PinnedModel:
-        options = self._options
-        return pin(options.model, options.revision, owner=RERANKER_OWNER, base=self._folder)
+        return pin(self._name, self._options.revision, owner=RERANKER_OWNER, base=self._folder)
 
     @cached_property
     def _cache(self) -> ScoreCache:
         settings = self._model.described() | {"method": _METHOD}
         return ScoreCache(self._store, "relevance", settings, _warn)
 
-    def _logits(self, pairs: Sequence[Pair]) -> dict[Pair, float]:
-        cache = self._cache
-        cache.load()
-        logits = {pair: known.value for pair in pairs if (known := cache.get(pair))}
-        missing = [pair for pair in pairs if pair not in logits]
-        if not missing:
-            return logits
-        missing.sort(key=lambda pair: len(pair[0]) + len(pair[1]))
+    def _open_reader(self) -> Reader:
         encoder = CrossEncoderReranker(self._model, self._progress)
-        try:
-            with self._progress.task("Assessing passages", len(missing)) as advance:
-                for start in range(0, len(missing), _READ_TOGETHER):
-                    if start % _SAVED_TOGETHER == 0:
-                        cache.save()
-                    block = missing[start : start + _READ_TOGETHER]
-                    for pair, logit in zip(block, encoder.logits(block), strict=True):
-                        if not math.isfinite(logit):
-                            raise ModelError(f"The model '{self._model.name}' gave {logit}.")
-                        logits[pair] = round(logit, _DECIMALS)
-                        cache.add(pair, PairScore(logits[pair], Loss.NONE, Loss.NONE))
-                    advance(len(block))
-        finally:
-            cache.save()
-        return logits
+
+        def read(block: Sequence[Pair]) -> Iterator[list[float]]:
+            for logit in encoder.logits(block):
+                if not math.isfinite(logit):
+                    raise ModelError(f"The model '{self._model.name}' gave {logit}.")
+                yield [round(logit, _DECIMALS)]
+
+        return read
 
 
 def _pairs_to_read(passage: Passage) -> list[Pair]:
@@ -126,17 +114,6 @@ def _pairs_to_read(passage: Passage) -> list[Pair]:
         asked = set(terms(question))
         windows.sort(key=lambda window: -len(asked.intersection(terms(window))))
     return [(question, window) for window in windows[:_MOST_WINDOWS]]
-
-
-def _mostly_english(questions: Sequence[str]) -> bool:
-    english = other = 0
-    for question in questions:
-        letters = list(filter(str.isalpha, question))
-        if _ENGLISH_WORDS.search(question):
-            english += 1
-        elif len(question.split()) >= _SENTENCE_WORDS or not all(map(str.isascii, letters)):
-            other += 1
-    return english >= other or 4 * other < len(questions)
 
 
 def _texts_in(settings: Any) -> Iterator[str]:

@@ -1,14 +1,20 @@
-"""promptfoo's deterministic assertions, with promptfoo's meaning: on the answer as it came."""
+"""promptfoo's assertions, with promptfoo's meaning: on the answer as it came."""
 
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from rag_eval_pipeline.credentials import REDACTED
-from rag_eval_pipeline.inputs.patterns import search
-from rag_eval_pipeline.inputs.problems import excerpt
+from rag_eval_pipeline.errors import InputError
+from rag_eval_pipeline.inputs import limits
+from rag_eval_pipeline.inputs.formats.yaml_files import parse_yaml
+from rag_eval_pipeline.inputs.golden.promptfoo import JUDGED, SET, SKIPPED, as_javascript
+from rag_eval_pipeline.inputs.patterns import SPACES, code_units, search
+from rag_eval_pipeline.inputs.problems import Problems, excerpt
 from rag_eval_pipeline.metrics.base import TOLERANCE
 from rag_eval_pipeline.metrics.checks.examined import (
     JSON,
@@ -16,9 +22,10 @@ from rag_eval_pipeline.metrics.checks.examined import (
     Examined,
     around,
     json_fault,
-    json_within,
     schema_fault,
+    typed,
 )
+from rag_eval_pipeline.metrics.checks.steps import ON_TRAJECTORIES
 from rag_eval_pipeline.metrics.refusals import is_refusal
 from rag_eval_pipeline.records import Check
 
@@ -47,7 +54,7 @@ def _equals(check: Check, seen: Examined) -> Seen:
     if isinstance(check.value, str):
         return seen.output == check.value, _answered(seen)
     is_json = json_fault(seen.output, None) is None
-    return is_json and JSON.decode(seen.output) == check.value, _answered(seen)
+    return is_json and typed(JSON.decode(seen.output)) == typed(check.value), _answered(seen)
 
 
 def _contains(needed: Callable[[Iterable[bool]], bool], fold: Callable[[str], str]) -> Assertion:
@@ -64,33 +71,29 @@ def _contains(needed: Callable[[Iterable[bool]], bool], fold: Callable[[str], st
 
 
 def _regex(check: Check, seen: Examined) -> Seen:
-    if (found := search(check.value, seen.output)) is None:
+    if (found := search(check.value, seen.output, "javascript")) is None:
         return False, f"not in {excerpt(seen.output)}"
     return True, f"the answer has {around(seen.output, found)}"
 
 
 def _is_json(check: Check, seen: Examined) -> Seen:
-    fault = json_fault(seen.output, check.value)
+    fault = json_fault(seen.output, check.value, as_promptfoo=True)
     return fault is None, fault or _answered(seen)
 
 
 def _contains_json(check: Check, seen: Examined) -> Seen:
-    # A marker such as [1] reads as a JSON list, and is none.
-    found = (one for one in json_within(seen.output) if _holds_an_object(one))
-    faults = [schema_fault(value, check.value) for value in found]
+    found = objects_within(seen.output)
+    faults = [schema_fault(value, check.value, as_promptfoo=True) for value in found]
     if None in faults:
         return True, _answered(seen)
     return False, next(filter(None, faults), f"no JSON object is in {excerpt(seen.output)}")
 
 
-def _holds_an_object(value: Any) -> bool:
-    return isinstance(value, dict) or any(isinstance(item, dict) for item in value)
-
-
 def _levenshtein(check: Check, seen: Examined) -> Seen:
     allowed = _USUAL_DISTANCE if check.threshold is None else check.threshold
-    near = abs(len(seen.output) - len(check.value)) <= allowed
-    return near and edit_distance(seen.output, check.value) <= allowed, _answered(seen)
+    said, wanted = code_units(seen.output), code_units(check.value)
+    is_near = abs(len(said) - len(wanted)) <= allowed
+    return is_near and edit_distance(said, wanted) <= allowed, _answered(seen)
 
 
 def edit_distance(one: str, other: str) -> int:
@@ -104,7 +107,7 @@ def edit_distance(one: str, other: str) -> int:
 
 
 def _word_count(check: Check, seen: Examined) -> Seen:
-    count = len(seen.output.split())
+    count = len(re.findall(f"[^{SPACES}]+", seen.output))
     holds = check.value.get("min", 0) <= count <= check.value.get("max", math.inf)
     return holds, f"the answer has {count:,} words"
 
@@ -118,19 +121,40 @@ def _at_most(what: str, read: Callable[[Examined], Any]) -> Assertion:
     return test
 
 
+def _judged(check: Check, seen: Examined) -> Seen:
+    measured, least = seen.judged[repr(check)]
+    if measured.value is None:
+        raise CannotLook(measured.note)
+    said = f"it scores {measured.value:.2f} against {least:g}. {measured.note}"
+    return measured.value >= least - TOLERANCE, said.strip(". ")
+
+
 def members(check: Check) -> list[Check]:
-    """The assertions of an `assert-set`."""
-    return msgspec.convert(check.value, list[Check])
+    """The assertions of an `assert-set`; none for any other check."""
+    return msgspec.convert(check.value, list[Check]) if check.type == SET else []
+
+
+def with_members(checks: Sequence[Check]) -> Iterator[Check]:
+    for check in checks:
+        yield from (check, *with_members(members(check)))
+
+
+def _score(check: Check, seen: Examined) -> float:
+    """From 0 to 1. That of a set is the weighted mean of its members', whatever its threshold."""
+    if check.type == SET:
+        # promptfoo adds the sets last, and at the threshold itself the rounding decides.
+        inner = sorted(members(check), key=lambda member: member.type == SET)
+        total = sum(member.weight for member in inner)
+        return sum(_score(member, seen) * member.weight for member in inner) / (total or 1)
+    holds = asserted(check, seen) is None
+    return (seen.judged[repr(check)][0].value or 0) if check.type in JUDGED else float(holds)
 
 
 def _set(check: Check, seen: Examined) -> Seen:
-    """The share of the weight that holds must reach the threshold."""
-    inner = [(one, asserted(one, seen)) for one in members(check)]
-    total = sum(one.weight for one, _ in inner)
-    share = sum(one.weight for one, wrong in inner if wrong is None) / total if total else 1.0
-    needed = 1.0 if check.threshold is None else check.threshold
-    broken = ", ".join(one.type for one, wrong in inner if wrong is not None)
-    return share >= needed - TOLERANCE, f"{share:.0%} holds, and {broken} does not"
+    broken = ", ".join(member.type for member in members(check) if asserted(member, seen))
+    score = _score(check, seen)
+    holds = not broken if check.threshold is None else score >= check.threshold
+    return holds, f"it scores {score:.2f}" + f", as {broken} does not hold" * bool(broken)
 
 
 _ASSERTIONS: dict[str, Assertion] = {
@@ -150,5 +174,44 @@ _ASSERTIONS: dict[str, Assertion] = {
     "is-refusal": lambda _, seen: (is_refusal(seen.trial.reply), _answered(seen)),
     "latency": _at_most("latency", lambda seen: seen.trial.latency_ms),
     "cost": _at_most("cost", lambda seen: seen.trial.reply.metadata.get("cost")),
-    "assert-set": _set,
+    **ON_TRAJECTORIES,
+    SET: _set,
+    SKIPPED: lambda check, seen: (True, ""),
+    **dict.fromkeys(JUDGED, _judged),
 }
+
+
+# The objects that promptfoo finds in a text: also with comments, single quotes or no end.
+
+
+_BRACE = re.compile("[{}]")
+# Quoted texts and addresses are matched only to pass over their slashes.
+_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|(?<![a-zA-Z])'[^'\n]*+'?|://\S*|(?P<start>//+)""")
+
+
+def objects_within(text: str) -> Iterator[dict[str, Any]]:
+    """Each outermost object. Braces are counted as they come, even within quotes."""
+    start = text.find("{")
+    while start >= 0:
+        depth, end = 0, len(text)
+        for brace in _BRACE.finditer(text, start):
+            depth += 1 if brace[0] == "{" else -1
+            if not 0 < depth <= limits.NESTING:
+                end = brace.end()
+                break
+        found = None if depth > limits.NESTING else _parsed(text[start:end] + "}" * depth)
+        if found is not None:
+            yield found
+        start = text.find("{", start + 1 if found is None else end)
+
+
+def _parsed(text: str) -> dict[str, Any] | None:
+    with suppress(ValueError, RecursionError):
+        return dict(JSON.decode(text))
+    as_yaml = _COMMENT.sub(lambda found: "#" if found["start"] else found[0], text)
+    # promptfoo's YAML is newer than ours, and allows an empty key.
+    as_yaml = re.sub(r"^\{\s*:(?=[\s}])", '{"":', as_yaml)
+    with suppress(InputError, ValueError):
+        found = as_javascript(parse_yaml(as_yaml, "", Problems("")))
+        return found if isinstance(found, dict) else None
+    return None

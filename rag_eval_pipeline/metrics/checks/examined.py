@@ -1,17 +1,16 @@
 """One reply, as checks look at it."""
 
 import json
-import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from rag_eval_pipeline.credentials import REDACTED, STRUCK
-from rag_eval_pipeline.inputs.patterns import schema_validator
 from rag_eval_pipeline.inputs.problems import excerpt
-from rag_eval_pipeline.metrics.base import ScoringContext, Trial
+from rag_eval_pipeline.inputs.schemas import schema_validator
+from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
 from rag_eval_pipeline.metrics.reading.answer import prose_of, without_reasoning
 from rag_eval_pipeline.records import Check
 
@@ -28,6 +27,12 @@ class Examined:
     context: ScoringContext
     # Whether any source of this attempt has an id of the corpus. True where there is no corpus.
     ids_are_known: Callable[[], bool] = lambda: True
+    # Whether any reply of this attempt calls a tool.
+    has_any_step: Callable[[], bool] = lambda: True
+    # The fields that any document of the corpus has in its metadata.
+    corpus_fields: Callable[[], Set[str]] = frozenset
+    # For each check that a model decides, by its `repr`: the model's score, and the least allowed.
+    judged: dict[str, tuple[Measurement, float]] = field(default_factory=dict)
 
     @property
     def output(self) -> str:
@@ -78,6 +83,13 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES).casefold().split())
 
 
+def typed(value: Any) -> Any:
+    """Python takes true for 1, and JavaScript does not."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    return list(map(typed, value)) if isinstance(value, list) else (value, type(value) is bool)
+
+
 def around(text: str, found: str) -> str:
     """`found` in quotes, with a few words of `text` on each side."""
     at = text.find(found)
@@ -92,32 +104,22 @@ def _refuse_constant(name: str) -> None:
 JSON = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
-def json_fault(text: str, schema: dict[str, Any] | None) -> str | None:
+def json_fault(text: str, schema: Any, as_promptfoo: bool = False) -> str | None:
     """Why the text is not JSON that fits the schema, if it is not."""
     try:
-        return schema_fault(JSON.decode(text), schema)
+        return schema_fault(JSON.decode(text), schema, as_promptfoo)
     except (ValueError, RecursionError):
         return f"{excerpt(text)} is not JSON"
 
 
-def json_within(text: str) -> Iterator[Any]:
-    """Each outermost JSON object or list in the text."""
-    end = 0
-    for opening in re.finditer(r"[{\[]", text):
-        if opening.start() >= end:
-            try:
-                value, end = JSON.raw_decode(text, opening.start())
-            except (ValueError, RecursionError):
-                continue
-            yield value
-
-
-def schema_fault(value: Any, schema: dict[str, Any] | None) -> str | None:
+def schema_fault(value: Any, schema: Any, as_promptfoo: bool = False) -> str | None:
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
+    if not schema:
+        return None
     try:
-        error = best_match(schema_validator(schema).iter_errors(value)) if schema else None
+        error = best_match(schema_validator(schema, as_promptfoo).iter_errors(value))
     except (Unresolvable, RecursionError) as unresolved:
         raise CannotLook(f"a $ref does not resolve within the schema ({unresolved})") from None
     return f"at {error.json_path}, {error.message[:120]}" if error else None

@@ -14,8 +14,10 @@ from rag_eval_pipeline.metrics.checks.examined import (
     folded,
     json_fault,
 )
+from rag_eval_pipeline.metrics.checks.filters import within_filter
+from rag_eval_pipeline.metrics.checks.steps import max_steps, must_call, must_not_call
 from rag_eval_pipeline.metrics.reading.markers import find_markers
-from rag_eval_pipeline.records import Check, Document
+from rag_eval_pipeline.records import FILTER, Check, Document
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 
@@ -100,5 +102,8 @@ def _composed(text: str) -> str:
 
 OWN: dict[str, Test] = {
     test.__name__: test
-    for test in (must_contain, must_not_contain, must_match, must_not_match, json_schema, forbidden)
-}
+    for test in (
+        *(must_contain, must_not_contain, must_match, must_not_match, json_schema, forbidden),
+        *(must_call, must_not_call, max_steps),
+    )
+} | {FILTER: within_filter}

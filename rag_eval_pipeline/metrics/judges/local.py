@@ -1,6 +1,6 @@
 """The local judge, as the judged metrics see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,9 @@ from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.metrics.judge import Exhibit, Judge
 from rag_eval_pipeline.metrics.measurement import Measurement
+from rag_eval_pipeline.metrics.points import COVERAGE, Correctness, coverage_measurement
 from rag_eval_pipeline.metrics.reading.markers import without_markers
-from rag_eval_pipeline.models.entailment import DEFAULT_ENTAILMENT_MODEL
+from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.progress import Progress
 from rag_eval_pipeline.store.base import Store
@@ -25,8 +26,8 @@ LOCAL = "local"
 
 
 class LocalOptions(Options):
-    model: str = DEFAULT_ENTAILMENT_MODEL
-    """An entailment model: its Hugging Face name, or a folder."""
+    model: str | None = None
+    """An entailment model: its Hugging Face name, or a folder. By default, the language chooses."""
     revision: str | None = None
     tolerance: float | None = Field(default=None, ge=0, lt=1)
     """By what share a figure may miss the reference's, beyond rounding: 0.01 is 1%."""
@@ -34,19 +35,30 @@ class LocalOptions(Options):
 
 class Local(Judge):
     def __init__(
-        self, options: LocalOptions, folder: Path, store: Store, progress: Progress
+        self,
+        options: LocalOptions,
+        folder: Path,
+        store: Store,
+        progress: Progress,
+        language: Callable[[], str] = lambda: ENGLISH,
     ) -> None:
         self._options = options
         self._folder = folder
         self._store = store
         self._progress = progress
-        self._tasks = {"answer_correctness": self._correctness, "faithfulness": self._faithfulness}
+        self._language = language
+        self._tasks = {
+            "answer_correctness": self._correctness,
+            COVERAGE: self._coverage,
+            "faithfulness": self._faithfulness,
+        }
+        self._readings: dict[Exhibit, Correctness] = {}
 
     def check(self, task: str) -> None:
         if task not in self._tasks:
             raise ConfigError(
                 f"{task} needs a language model, and no provider is named for judging; the "
-                f"local judge scores only {' and '.join(self._tasks)}.",
+                f"local judge scores only {', '.join(self._tasks)}.",
                 "Set 'llm' or 'judge' in the configuration, or pass --provider.",
             )
         require("models", "The local judge")
@@ -58,19 +70,28 @@ class Local(Judge):
         return self._tasks[task](exhibits)
 
     def _correctness(self, exhibits: Sequence[Exhibit]) -> list[Measurement]:
-        rows = [(one.question, one.references, _uncited(one)) for one in exhibits]
         return [
             Measurement(
-                float(one.correct), note=one.reason, detail={"probability": one.probability}
+                float(found.correct), note=found.reason, detail={"probability": found.probability}
             )
-            for one in self._judge.correctness(rows)
+            for found in self._read(exhibits)
         ]
 
+    def _coverage(self, exhibits: Sequence[Exhibit]) -> list[Measurement]:
+        return [coverage_measurement(found.points) for found in self._read(exhibits)]
+
+    def _read(self, exhibits: Sequence[Exhibit]) -> list[Correctness]:
+        """Correctness and coverage share one reading."""
+        due = [exhibit for exhibit in exhibits if exhibit not in self._readings]
+        rows = [(exhibit.question, exhibit.references, _uncited(exhibit)) for exhibit in due]
+        self._readings.update(zip(due, self._judge.correctness(rows), strict=True))
+        return [self._readings[exhibit] for exhibit in exhibits]
+
     def _faithfulness(self, exhibits: Sequence[Exhibit]) -> list[Measurement]:
-        rows = [(one.question, _uncited(one), one.passages) for one in exhibits]
+        rows = [(exhibit.question, _uncited(exhibit), exhibit.passages) for exhibit in exhibits]
         return [
-            claims_measurement(one.value, one.claims, one.unsupported)
-            for one in self._judge.faithfulness(rows)
+            claims_measurement(found.value, found.claims, found.unsupported)
+            for found in self._judge.faithfulness(rows)
         ]
 
     @cached_property
@@ -84,6 +105,7 @@ class Local(Judge):
             progress=self._progress,
             folder=self._folder,
             tolerance=self._options.tolerance,
+            language=self._language(),
         )
 
 

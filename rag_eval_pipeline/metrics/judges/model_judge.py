@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, Self
 
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Form, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.reading import Form, read_prose
+from rag_eval_pipeline.metrics import points
 from rag_eval_pipeline.metrics.judge import Exhibit, Judge
 from rag_eval_pipeline.metrics.judges.local import claims_measurement
+from rag_eval_pipeline.metrics.judges.model_points import DRAWING, read_by_points
 from rag_eval_pipeline.metrics.measurement import Measurement
+from rag_eval_pipeline.metrics.points import COVERAGE
 
+_CORRECTNESS = "answer_correctness"
 _BARE_VERDICT = re.compile(r"""[*"'`]*(true|false)[.!*"'`]*""", re.IGNORECASE)
 _DEGREES = {"fully": 1.0, "partly": 0.5, "not": 0.0}
 
@@ -83,7 +86,7 @@ class Meeting(Verdict):
 
 
 _VERDICTS: dict[str, type[Verdict]] = {
-    "answer_correctness": Correctness,
+    _CORRECTNESS: Correctness,
     "faithfulness": Claims,
     "answer_relevance": Addressing,
     "context_relevance": RelevantPassages,
@@ -92,16 +95,35 @@ _VERDICTS: dict[str, type[Verdict]] = {
 
 
 class ModelJudge(Judge):
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(
+        self, model: LanguageModel, stand_in: Judge | None = None, *, one_reading: bool = False
+    ) -> None:
+        """`stand_in` judges what nobody asked for.
+
+        With `one_reading`, correctness comes from the call that coverage makes anyway.
+        """
         self.model = model
+        self._stand_in = stand_in
+        self.by_points = {COVERAGE}
+        # A team's own prompt is never passed over.
+        if one_reading and model.identity(_CORRECTNESS)["prompt"].startswith("built-in"):
+            self.by_points.add(_CORRECTNESS)
+
+    @property
+    def unasked(self) -> Judge:
+        return self._stand_in or self
 
     def check(self, task: str) -> None:
         self.model.check()
 
     def identity(self, task: str) -> dict[str, Any]:
-        return self.model.identity(task)
+        if task not in self.by_points:
+            return self.model.identity(task)
+        return self.model.identity(COVERAGE) | {"points": self.model.identity(DRAWING)["prompt"]}
 
     def assess(self, task: str, exhibits: Sequence[Exhibit]) -> list[Measurement]:
+        if task in self.by_points:
+            return [_of_points(task, found) for found in read_by_points(self.model, exhibits)]
         form = _VERDICTS[task]
         schema = form.model_json_schema()
         asked = [(self._request(task, one, schema), partial(_read, form, one)) for one in exhibits]
@@ -125,6 +147,14 @@ class ModelJudge(Judge):
 
 def _read(form: type[Verdict], exhibit: Exhibit, reply: Completion) -> Measurement:
     return form.read(reply).measurement(exhibit)
+
+
+def _of_points(task: str, found: points.Correctness | CallFailed) -> Measurement:
+    if isinstance(found, CallFailed):
+        return _failed(found)
+    if task == COVERAGE:
+        return points.coverage_measurement(found.points)
+    return Measurement(float(found.correct), note=found.reason)
 
 
 def _failed(failure: CallFailed) -> Measurement:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from rag_eval_pipeline.metrics.local_judge.content import Content, content_of
 from rag_eval_pipeline.metrics.local_judge.figures import Figure
-from rag_eval_pipeline.metrics.local_judge.statements import main_question
+from rag_eval_pipeline.metrics.local_judge.question import Question
 
 _CONCLUDES = re.compile(
     r"^\W*(?:therefore|thus|hence|so|consequently|overall|as a result|round(?:ed|ing)"
@@ -21,7 +20,7 @@ _SETTLES_NOTHING = re.compile(
     r"|\b(?:we|I) (?:\w+ )?need to\b|^\W*(?:for example|here (?:is|are) (?:a summary|the key))",
     re.IGNORECASE,
 )
-_AMOUNT = r"[$€£(-]*[0-9][0-9,.]*+(?: ?%| [a-z]+)?\)*"
+_AMOUNT = r"[$€£(-]{0,4}(?<![0-9,.])[0-9][0-9,.]*+(?: ?%| [a-z]+)?\)*"
 _ARITHMETIC = re.compile(rf"{_AMOUNT}(?:(?: [-+*/x−] | ?[×÷] ?){_AMOUNT})+")
 _EQUALS = re.compile(r"[=≈]")
 _EARLIER_VALUE = re.compile(
@@ -38,25 +37,26 @@ def is_worked(sentences: Sequence[str]) -> bool:
     return any(_EQUALS.search(text) and _ARITHMETIC.search(text) for text in sentences)
 
 
-def results_in(sentence: str) -> list[Figure]:
+def results_in(question: Question, sentence: str) -> list[Figure]:
     """Its figures, without the operands of a calculation and the values that it compares with."""
     outcome = _EQUALS.split(sentence)[-1]
     # As in "The total is 12 (7 + 5 = 12)", where the brackets only explain.
     if outcome.count(")") > outcome.count("("):
         outcome = f"{_EQUALS.split(sentence)[0]}, {outcome}"
-    return content_of(_EARLIER_VALUE.sub(" ", _ARITHMETIC.sub(" ", outcome))).figures
+    return question.read(_EARLIER_VALUE.sub(" ", _ARITHMETIC.sub(" ", outcome))).figures
 
 
-def concluding(question: str, sentences: Sequence[str], fits: Callable[[str], bool]) -> list[str]:
+def concluding(
+    question: Question, sentences: Sequence[str], fits: Callable[[str], bool]
+) -> list[str]:
     """Of the sentences that `fits` accepts, those that give the answer; none if it accepts none.
 
     That is the last one marked as a conclusion, else the end of a calculation, else those that
     repeat the most of the question.
     """
-    topic = content_of(main_question(question))
     found = [text for text in _joined(sentences) if fits(text)]
     found = [text for text in found if not _SETTLES_NOTHING.search(text)] or found
-    shares = [topic.share_in(content_of(text)) for text in found]
+    shares = [question.topic.share_in(question.read(text)) for text in found]
     worked = is_worked(sentences)
     marked = [
         text
@@ -75,24 +75,24 @@ def concluding(question: str, sentences: Sequence[str], fits: Callable[[str], bo
     return [
         text
         for at, (text, share) in enumerate(zip(found, shares, strict=True))
-        if share >= least or _points_back(text, at == 0 or shares[at - 1] >= least)
+        if share >= least or ((at == 0 or shares[at - 1] >= least) and _points_back(question, text))
     ]
 
 
-def _points_back(sentence: str, follows_the_topic: bool) -> bool:
+def _points_back(question: Question, sentence: str) -> bool:
     """Whether it answers without repeating the question, as in "Twelve." or "That is 5% more"."""
-    return follows_the_topic and bool(_PRONOUN.match(sentence) or not content_of(sentence).words)
+    return bool(_PRONOUN.match(sentence) or not question.read(sentence).words)
 
 
-def restates(topic: Content, sentence: str) -> bool:
+def restates(question: Question, sentence: str) -> bool:
     """Whether the sentence takes up the question, and is no mere plan to answer it."""
-    enough = topic.share_in(content_of(sentence)) >= _RESTATES
+    enough = question.topic.share_in(question.read(sentence)) >= _RESTATES
     return enough and not _SETTLES_NOTHING.search(sentence) and not sentence.startswith("If ")
 
 
 def _joined(sentences: Sequence[str]) -> list[str]:
     """A sentence that ends in a colon goes on in the next."""
-    following = [*sentences[1:], ""]
+    following = [*sentences[1:], ""][: len(sentences)]
     return [
         f"{text} {after}" if text.endswith(":") else text
         for text, after in zip(sentences, following, strict=True)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from rag_eval_pipeline.models.numerals import MONTHS
+
 
 def _numbered(words: str, start: int = 0, step: int = 1) -> dict[str, int]:
     return {word: start + at * step for at, word in enumerate(words.split())}
@@ -21,12 +23,9 @@ _ORDINALS = _numbered(
 ) | {"thirtieth": 30}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 _SCALES |= {"trillion": 1e12, "bn": 1e9, "mn": 1e6, "mln": 1e6, "mio": 1e6}
+_SCALES |= {"myriad": 1e4, "lakh": 1e5, "crore": 1e7}
 # Only after an amount of money: "5 m" is a length, and "4K" a screen.
 _MONEY_SCALES = _SCALES | {"k": 1e3, "m": 1e6, "mm": 1e6, "b": 1e9, "t": 1e12}
-MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-)
 _MONTHS = {name[:size]: at for at, name in enumerate(MONTHS, 1) for size in (3, 9)} | {"sept": 9}
 _DAY = 86_400
 # What is measured, then each unit's size and spellings. A plural's "s" is dropped first.

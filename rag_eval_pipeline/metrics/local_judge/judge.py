@@ -1,17 +1,23 @@
 """The local judge: lexical evidence, and a small entailment model where that is not enough."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 
-from rag_eval_pipeline.metrics.local_judge import weights
-from rag_eval_pipeline.metrics.local_judge.correctness import Correctness, judge_correctness
-from rag_eval_pipeline.metrics.local_judge.faithfulness import Faithfulness, judge_faithfulness
-from rag_eval_pipeline.metrics.local_judge.inferences import infer
+from rag_eval_pipeline.metrics.cached_readings import infer
+from rag_eval_pipeline.metrics.local_judge.correctness import examine, strongest
+from rag_eval_pipeline.metrics.local_judge.faithfulness import (
+    Faithfulness,
+    claims_of,
+    pairs_to_read,
+    weigh_claims,
+)
+from rag_eval_pipeline.metrics.local_judge.question import Question
+from rag_eval_pipeline.metrics.local_judge.weights import WEIGHTS
+from rag_eval_pipeline.metrics.points import Correctness
 from rag_eval_pipeline.metrics.similarity_base import Pair
-from rag_eval_pipeline.models.entailment import DEFAULT_ENTAILMENT_MODEL, Inference
+from rag_eval_pipeline.models.entailment import Inference, entailment_model_for
 from rag_eval_pipeline.models.hub import PinnedModel, pin
+from rag_eval_pipeline.models.languages import ENGLISH, language_of
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.store.base import Store
@@ -19,23 +25,32 @@ from rag_eval_pipeline.store.base import Store
 __all__ = ["Correctness", "Faithfulness", "LocalJudge"]
 
 # Raise this when a change to a rule or a feature changes a verdict.
-_METHOD = 2
+_METHOD = 4
 
 
 class LocalJudge:
+    """Judges answers on this machine, with no key.
+
+    >>> (verdict,) = LocalJudge().correctness([("Which plans?", ["Solo and Team"], "Solo.")])
+    >>> verdict.correct, verdict.coverage, [point.state for point in verdict.points]
+    (False, 0.5, ['stated', 'missed'])
+    """
+
     def __init__(
         self,
-        model: str = DEFAULT_ENTAILMENT_MODEL,
+        model: str | None = None,
         revision: str | None = None,
         *,
         store: Store | None = None,
         progress: Progress = SILENT,
         folder: Path = Path(),
         tolerance: float | None = None,
+        language: str | None = None,
     ) -> None:
-        """A `model` that is a path is relative to `folder`.
+        """A `model` that is a path is relative to `folder`. By default the language chooses it.
 
         `tolerance` is the share of a reference's figure by which an answer may miss it.
+        `language` is an ISO code. By default it is that of the rows of each call.
         """
         self._tolerance = tolerance
         self._name = model
@@ -43,26 +58,45 @@ class LocalJudge:
         self._store = store
         self._progress = progress
         self._folder = folder
+        self._language = language
+        self._pinned: dict[str, PinnedModel] = {}
 
     def identity(self) -> dict[str, str]:
         """All that shapes a verdict, apart from the row."""
-        scales = {**weights.CORRECTNESS, "claim": weights.FAITHFULNESS}
-        fitted = digest({name: asdict(scale) for name, scale in scales.items()})
-        chosen = {} if self._tolerance is None else {"tolerance": f"{self._tolerance:g}"}
-        return self._model.described() | {"method": f"{_METHOD}-{fitted[:8]}"} | chosen
+        language = self._language or ENGLISH
+        chosen = {"method": f"{_METHOD}-{digest(WEIGHTS)[:8]}"}
+        chosen |= {} if self._tolerance is None else {"tolerance": f"{self._tolerance:g}"}
+        chosen |= {} if language == ENGLISH else {"language": language}
+        return self._model(language).described() | chosen
 
     def correctness(self, rows: Sequence[tuple[str, Sequence[str], str]]) -> list[Correctness]:
         """Judge (question, references, answer). Agreeing with any one reference is enough."""
-        return judge_correctness(rows, weights.CORRECTNESS, self._infer, self._tolerance)
+        language = self._language or language_of(" ".join([q, *given[:1]]) for q, given, _ in rows)
+        readings = [
+            strongest(examine(Question(question, language), references, answer, self._tolerance))
+            for question, references, answer in rows
+        ]
+        inferences = self._infer((pair for found in readings for pair in found.pairs), language)
+        return [reading.verdict(inferences) for reading in readings]
 
     def faithfulness(self, rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[Faithfulness]:
         """Judge (question, answer, retrieved passages). A refusal has no claims."""
-        return judge_faithfulness(rows, weights.FAITHFULNESS, self._infer)
+        language = self._language or language_of(" ".join([q, *texts[:1]]) for q, _, texts in rows)
+        answers = [
+            claims_of(Question(question, language), answer, passages)
+            for question, answer, passages in rows
+        ]
+        inferences = self._infer(
+            (pair for claims in answers for pair in pairs_to_read(claims)), language
+        )
+        return [weigh_claims(claims, inferences) for claims in answers]
 
-    @cached_property
-    def _model(self) -> PinnedModel:
-        return pin(self._name, self._revision, owner="cross-encoder", base=self._folder)
+    def _model(self, language: str) -> PinnedModel:
+        if (name := self._name or entailment_model_for(language)) not in self._pinned:
+            self._pinned[name] = pin(name, self._revision, owner="cross-encoder", base=self._folder)
+        return self._pinned[name]
 
-    def _infer(self, pairs: Iterable[Pair]) -> dict[Pair, Inference]:
-        wanted = list(pairs)
-        return infer(wanted, self._model, self._store, self._progress) if wanted else {}
+    def _infer(self, pairs: Iterable[Pair], language: str) -> dict[Pair, Inference]:
+        if not (wanted := list(pairs)):
+            return {}
+        return infer(wanted, self._model(language), self._store, self._progress)

@@ -1,66 +1,20 @@
-"""Logistic regression weights, as benchmarks/local_judge.py fits and prints them."""
+"""How evidence becomes a probability, by the regressions that benchmarks/judge_weights.py fits."""
 
-from rag_eval_pipeline.metrics.local_judge.logistic import Scale
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
 
-CORRECTNESS = {
-    "phrase": Scale(
-        lexical={
-            "bias": -1.34,
-            "recall": 4.16,
-            "misspelt": -1.81,
-            "anything": 0.27,
-            "precision": 2.91,
-            "reference_size": -0.68,
-        },
-        combined={
-            "bias": -1.17,
-            "recall": 2.43,
-            "misspelt": -1.2,
-            "anything": 0.73,
-            "precision": 2.39,
-            "reference_size": -0.29,
-            "entails": 1.24,
-            "contradicts": -1.67,
-        },
-    ),
-    "sentence": Scale(
-        lexical={
-            "bias": -1.98,
-            "recall": 2.87,
-            "misspelt": 0.02,
-            "anything": 1.47,
-            "precision": 1.39,
-            "reference_size": -0.44,
-        },
-        combined={
-            "bias": -1.71,
-            "recall": 1.21,
-            "misspelt": -0.13,
-            "anything": 2.01,
-            "precision": 0.99,
-            "reference_size": -0.4,
-            "entails": 1.87,
-            "contradicts": -2.08,
-        },
-    ),
-}
-FAITHFULNESS = Scale(
-    lexical={
-        "bias": 1.7,
-        "novel_share": -1.45,
-        "novel_count": -0.45,
-        "novel_figure": -2.0,
-        "in_sources": 1.08,
-        "in_order": 1.65,
-    },
-    combined={
-        "bias": 1.94,
-        "novel_share": -1.42,
-        "novel_count": -0.47,
-        "novel_figure": -0.58,
-        "in_sources": 0.31,
-        "in_order": 1.39,
-        "entailed": 1.3,
-        "contradicted": -0.88,
-    },
-)
+Features = Mapping[str, float]
+
+FILE = Path(__file__).with_suffix(".json")
+WEIGHTS: dict[str, Features] = json.loads(FILE.read_bytes())
+
+
+def log_odds(regression: str, features: Features) -> float:
+    known = {"bias": 1.0, **features}
+    return sum(weight * known[name] for name, weight in WEIGHTS[regression].items())
+
+
+def logistic(odds: float) -> float:
+    return (1 + math.tanh(odds / 2)) / 2

@@ -29,6 +29,9 @@ _SOURCE_LIST = re.compile(
     r"[ *_]*(?:[:：]|$)[*_]*",
     re.IGNORECASE | re.MULTILINE,
 )
+# In any language, a short label that opens a line and has only markers after it.
+_LABEL = re.compile(r"^[ #*_]*\w+(?: \w+)?[ *_]*[:：][*_]*(?=\s*[\[【［])", re.MULTILINE)
+_MAY_CITE = re.compile(r"[\[【［〔(（:：\n]")
 _BULLET = re.compile(r"^\s*(?:[-*+•]|[0-9]{1,2}[.)])\s+")
 _MARKDOWN = (
     (re.compile(r"!?\[([^\[\]\n]*)\]\([^()\s]*\)"), r"\1"),
@@ -137,7 +140,7 @@ def code_in(text: str) -> list[str]:
 
 def names_in(answer: str, reply: Reply) -> frozenset[str]:
     """The ids of the reply's sources that the answer could be citing."""
-    return frozenset(name for name in source_names(reply.sources) if name in answer)
+    return source_names(reply.sources) if _MAY_CITE.search(answer) else frozenset()
 
 
 def listed_sources(text: str, names: Collection[str] = ()) -> list[Marker]:
@@ -150,6 +153,11 @@ def listed_sources(text: str, names: Collection[str] = ()) -> list[Marker]:
 def _source_list(text: str, names: Collection[str]) -> tuple[int, list[str]]:
     """Where the list begins, and its entries; the text's length if there is none."""
     heading = next(reversed(list(_SOURCE_LIST.finditer(text))), None)
+    if heading is None and (labels := list(_LABEL.finditer(text))):
+        rest = text[labels[-1].end() :]
+        cites_by_name = any(marker.place is None for marker in find_markers(rest, names))
+        is_bare = not re.search(r"\w", without_markers(rest, names))
+        heading = labels[-1] if cites_by_name and is_bare else None
     if heading is None or not text[: heading.start()].strip():
         return len(text), []
     lines = [_BULLET.sub("", line).strip(" .") for line in text[heading.end() :].splitlines()]

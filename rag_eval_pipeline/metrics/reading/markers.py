@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rag_eval_pipeline.records import Source
@@ -12,10 +12,10 @@ _BRACKETED = re.compile(
     r"##(?P<hashed>[0-9]{1,3})\$\$"
     r"|<sup>\[?(?P<raised>[0-9, ]{1,20})\]?</sup>"
     r"|\[\[?(?P<square>[^\[\]\n]{1,200})\]\]?(?P<link>\([^()\s]*\))?"
-    r"|【(?P<wide>[^【】\n]{1,200})】"
+    r"|[【［〔](?P<wide>[^【】［］〔〕\n]{1,200})[】］〕]"
     # After a short word or a short number, a raised digit is a power.
     r"|(?:(?<=[^\W\d]{3})|(?<=[.,)\"”])|(?<=[0-9]{4}))(?P<small>[¹²³⁴-⁹]+)"
-    r"|\((?P<round>[^()\n]{1,200})\)"
+    r"|[(（](?P<round>[^()（）\n]{1,200})[)）]"
 )
 _NUMBER = r"[1-9][0-9]{0,2}"
 _NUMBERS = re.compile(rf"\^?{_NUMBER}(?:\s*[,;，–-]\s*{_NUMBER})*\^?")
@@ -32,6 +32,9 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _SEPARATOR = re.compile(r"\s*(?:[,;，]|\band\b)\s*")
+_INDEX = re.compile(r"(?<=[A-Za-z_])\[[0-9]+\]")
+_LIKE_AN_ID = re.compile(r"[A-Za-z][./_0-9]\w|[0-9][A-Za-z][0-9A-Za-z]{4}")
+_SHORTEST_PREFIX = 6
 # "The interval is [1, 5]" cites nothing.
 _BEFORE_A_VALUE = re.compile(r"(?:\b(?:is|are|returns|range|interval|list|array)|=)\s+$")
 
@@ -55,13 +58,18 @@ class Marker:
         if self.name is None or (placed and self.name.isdecimal()):
             return placed
         exact = [source for source in sources if self.name in (source.id, source.chunk_id)]
-        stem = _stem(self.name)
-        return exact or placed or [source for source in sources if _stem(source.id) == stem]
+        alike = (s for s in sources if _points_at(self.name, filter(None, (s.id, s.chunk_id))))
+        return exact or placed or list(alike)
 
 
 def source_names(sources: Sequence[Source] | None) -> frozenset[str]:
-    """The ids by which an answer may cite these sources."""
-    return frozenset(name for one in sources or () for name in (one.id, one.chunk_id) if name)
+    """What an answer may cite these sources by: their ids, and their places from 1."""
+    return frozenset(
+        name
+        for place, source in enumerate(sources or (), 1)
+        for name in (source.id, source.chunk_id, str(place))
+        if name
+    )
 
 
 def is_file_name(name: str) -> bool:
@@ -70,13 +78,19 @@ def is_file_name(name: str) -> bool:
 
 
 def find_markers(text: str, names: Collection[str] = ()) -> list[Marker]:
-    """The markers outside code, in order. Any of `names` in square brackets is one too."""
+    """The markers outside code, in order. Brackets that point at any of `names` are one too."""
     prose = CODE.sub(lambda code: " " * len(code[0]), text)
-    return [
-        Marker(*found.span(), f"[{label}]", place, name)
-        for found in _BRACKETED.finditer(prose)
-        for label, place, name in _references(found, names)
-    ]
+    markers = []
+    for found in _BRACKETED.finditer(prose):
+        references, span = list(_references(found, names)), found.span()
+        # The text of a link is prose, and its address may cite.
+        if not references and (address := (found["link"] or "")[1:-1]) in names:
+            references, span = [(address, None, address)], found.span("link")
+        markers += [Marker(*span, f"[{label}]", place, name) for label, place, name in references]
+    if not names or any(marker.name in names for marker in markers if marker.place is not None):
+        return markers
+    # "hours[7]" is code, unless there is a seventh source or the answer cites others by number.
+    return [marker for marker in markers if not _INDEX.match(prose, marker.start)]
 
 
 def without_markers(text: str, names: Collection[str] = ()) -> str:
@@ -101,7 +115,11 @@ def _references(found: re.Match[str], names: Collection[str]) -> Iterator[_Refer
         yield from ((number, int(number) - 1, None) for number in numbers)
         return
     inside = (found["raised"] or found["square"] or found["wide"] or found["round"]).strip()
+    inside = inside if inside in names else unicodedata.normalize("NFKC", inside)
     if found["round"] and not (_SOURCE_PREFIX.match(inside) or _STARTS_LABELLED.match(inside)):
+        # "(pool)" and "(2)" are prose, and "(pool.md)" is not.
+        ids = filter(_LIKE_AN_ID.search, _SEPARATOR.split(inside))
+        yield from ((id_, None, id_) for id_ in ids if _points_at(id_, names))
         return
     if _NUMBERS.fullmatch(inside):
         numbers = re.findall("[0-9]+", inside)
@@ -128,13 +146,22 @@ def _numbered(part: str) -> _Reference | None:
 
 
 def _named(inside: str, names: Collection[str]) -> Iterator[_Reference]:
+    """Beside a source's name, the other parts say where in it: "pool.md, second page"."""
     listed = _SOURCE_PREFIX.sub("", inside, count=1)
-    parts = [part for part in _SEPARATOR.split(listed) if part]
-    if listed in names or not parts or not all(p in names or is_file_name(p) for p in parts):
-        parts = [listed]
-    for part in parts:
-        if part in names or is_file_name(part) or listed != inside:
-            yield part, None, part
+    parts = [listed] if listed in names else _SEPARATOR.split(listed)
+    cited = [part for part in parts if is_file_name(part) or _points_at(part, names)]
+    cited = cited or [listed] * (listed in names)
+    for part in cited or [listed] * (listed != inside):
+        yield part, None, part
+
+
+def _points_at(written: str, ids: Iterable[str]) -> bool:
+    """Whether it is one of the ids, in another case, without its folder or ending, or cut short."""
+    if written.isdecimal() or not _stem(written):
+        return False
+    stem, start = _stem(written), written.rstrip(".…")
+    is_prefix = len(start) >= _SHORTEST_PREFIX and any(map(str.isdigit, start))
+    return any(stem == _stem(id_) or (is_prefix and id_.startswith(start)) for id_ in ids)
 
 
 def _stem(name: str) -> str:

@@ -1,16 +1,19 @@
-"""The cases that the page embeds: worst first, and bounded in number and in bytes."""
+"""The cases that the page embeds: worst first, in full as far as there is room, then in brief."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from rag_eval_pipeline.metrics.checks.steps import spelt
+from rag_eval_pipeline.records import Step
 from rag_eval_pipeline.reports.case_order import changed_unscored, worst_first
 from rag_eval_pipeline.reports.changes import Move
 from rag_eval_pipeline.reports.html.documents import DocumentTable
 from rag_eval_pipeline.reports.html.evidence_data import EvidenceData, evidence_data
 from rag_eval_pipeline.reports.html.page import embed
-from rag_eval_pipeline.reports.model import CaseRow, CaseScore, Excerpt, SuiteReport
+from rag_eval_pipeline.reports.model import CaseRow, Excerpt, SuiteReport
+from rag_eval_pipeline.reports.wording import one_line
 
 MOST_CASES = 5_000
 MOST_BYTES = 14_000_000
@@ -18,12 +21,16 @@ MOST_BYTES = 14_000_000
 _LEAST_FOR_EVIDENCE = 500_000
 _LONGEST_TEXT = 4_000
 _MOST_LISTED = 10
+_MOST_STEPS = 30
+_LONGEST_ARGUMENTS = 300
 _AROUND_A_QUOTE = 110
 _REMARKS = ("unsupported", "missing")
 
 
 class CaseData(msgspec.Struct):
     cases: list[msgspec.Raw]
+    # The others, so that every count on the page opens as many cases as it says.
+    brief: msgspec.Raw
     # The id and title of each document that a case names by its number.
     documents: list[tuple[str, str]]
     evidence: EvidenceData
@@ -34,22 +41,44 @@ def case_data(report: SuiteReport, moved: Sequence[Move]) -> CaseData:
     troubled = [gate.failing_cases * (gate.verdict != "pass") for gate in report.summary.gates]
     gates = _numbers_by_case(troubled)
     patterns = _numbers_by_case(pattern.cases for pattern in report.summary.patterns)
-    table, cases, size = DocumentTable(report.titles), [], 0
-    rows = worst_first(report, moved)[:MOST_CASES]
-    unscored = changed_unscored(report)
-    for row in rows:
-        lists = {"gates": gates.get(row.id), "patterns": patterns.get(row.id)}
-        view = _view(row, by_case.get(row.id), table) | lists
-        if row.id in unscored and not view["change"]:
-            view["change"] = "unscored"
-        encoded = embed(_present(view))
+    advice = {id_: item.kind for item in report.summary.advice for id_ in item.cases}
+    rows, unscored = worst_first(report, moved), changed_unscored(report)
+
+    def facets(row: CaseRow) -> dict[str, Any]:
+        """What the list is filtered by."""
+        move = by_case.get(row.id)
+        change = move and ("worse" if move.drop > 0 else "better")
+        found = {
+            "tags": list(row.tags),
+            "result": row.result,
+            "cause": row.cause,
+            "change": change or ("unscored" if row.id in unscored else None),
+            "moved": move and move.metric,
+            "gates": gates.get(row.id),
+            "patterns": patterns.get(row.id),
+            "advice": advice.get(row.id),
+        }
+        return _present(found)
+
+    def in_brief(rest: Sequence[CaseRow]) -> list[msgspec.Raw]:
+        return [
+            brief.row(row, facets(row), {name: _score(row, name)[:3] for name in row.scores})
+            for row in rest
+        ]
+
+    table, brief, cases = DocumentTable(report.titles), BriefCases(len(rows)), []
+    last = in_brief(rows[MOST_CASES:])
+    size = min(sum(map(len, last)), MOST_BYTES // 2)
+    for row in rows[:MOST_CASES]:
+        encoded = embed(_present(_view(row, table)) | facets(row))
         size += len(encoded)
         if size + table.size > MOST_BYTES:
             break
         cases.append(msgspec.Raw(encoded))
     room = max(MOST_BYTES - size - table.size, _LEAST_FOR_EVIDENCE)
     evidence = evidence_data(rows[: len(cases)], report.passages, table, room)
-    return CaseData(cases, table.entries, evidence)
+    others = brief.with_kinds([*in_brief(rows[len(cases) : MOST_CASES]), *last])
+    return CaseData(cases, others, table.entries, evidence)
 
 
 def _numbers_by_case(lists: Iterable[Sequence[str]]) -> dict[str, list[int]]:
@@ -60,29 +89,26 @@ def _numbers_by_case(lists: Iterable[Sequence[str]]) -> dict[str, list[int]]:
     return numbers
 
 
-def _view(row: CaseRow, move: Move | None, table: DocumentTable) -> dict[str, Any]:
+def _view(row: CaseRow, table: DocumentTable) -> dict[str, Any]:
     before, alone = row.before, row.without_history
     return {
         "id": row.id,
         "question": _cut(row.question),
-        "tags": list(row.tags),
-        "result": row.result,
-        "cause": row.cause,
-        "change": move and ("worse" if move.drop > 0 else "better"),
-        "moved": move and move.metric,
         "error": _cut(row.error),
-        "scores": {name: _score(row, name, score) for name, score in row.scores.items()},
+        "scores": {name: _score(row, name) for name in row.scores},
         "rank": row.rank,
         "latency": row.latency_ms and round(row.latency_ms),
         **table.rankings(row),
         "answer": _cut(row.answer),
         "abstained": row.abstained,
         "references": [_cut(one) for one in row.references[:_MOST_LISTED]],
+        "points": [[point.change, _cut(point.point)] for point in row.points[:_MOST_LISTED]],
         "origin": None if row.answer_origin == "given" else row.answer_origin,
         "citations": len(row.citations) or None,
         "excerpts": [_excerpt(one, table) for one in row.excerpts],
         "faults": next(filter(None, (s.detail.get("faults") for s in row.scores.values())), None),
         "history": [[_cut(one.question), _cut(one.answer)] for one in row.history[-_MOST_LISTED:]],
+        "steps": _steps(before.steps if before else None, row.steps),
         "alone": alone and {"answer": _cut(alone.answer or alone.error), "scores": alone.scores},
         "before": before
         and _present(
@@ -94,6 +120,17 @@ def _view(row: CaseRow, move: Move | None, table: DocumentTable) -> dict[str, An
             }
         ),
     }
+
+
+def _steps(*sides: Sequence[Step] | None) -> list[list[str] | None] | None:
+    """The baseline's and the commit's, if either calls a tool."""
+
+    def lines(steps: Sequence[Step]) -> list[str]:
+        rest = len(steps) - _MOST_STEPS
+        more = [f"… and {rest:,} more in report.json"] * (rest > 0)
+        return [*(spelt(step, _LONGEST_ARGUMENTS) for step in steps[:_MOST_STEPS]), *more]
+
+    return [None if steps is None else lines(steps) for steps in sides] if any(sides) else None
 
 
 def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,9 +146,9 @@ def _excerpt(one: Excerpt, table: DocumentTable) -> list[object]:
     return [table.number(one.document_id or ""), before, one.quote, after, one.found]
 
 
-def _score(row: CaseRow, name: str, score: CaseScore) -> list[object]:
+def _score(row: CaseRow, name: str) -> list[object]:
     """Value, value before, outcome, note and remarks, without the empty ones at the end."""
-    before = row.before.scores.get(name) if row.before else None
+    score, before = row.scores[name], row.before.scores.get(name) if row.before else None
     outcome = {True: "pass", False: "fail", None: score.status}[score.passed]
     if outcome == "fail" and score.advisory:
         outcome = "advisory"
@@ -134,3 +171,31 @@ def _cut(text: str | None) -> str | None:
     if text is None or len(text) <= _LONGEST_TEXT:
         return text
     return f"{text[:_LONGEST_TEXT]}… [{len(text) - _LONGEST_TEXT:,} more characters in report.json]"
+
+
+# The cases that the page has no room to show in full: a line for each, with its scores.
+
+
+# The questions share this many characters, within these limits for each.
+_FOR_QUESTIONS, _SHORTEST, _LONGEST = 3_000_000, 30, 220
+
+
+class BriefCases:
+    """Most cases share their tags, cause and outcomes with others, so each kind is kept once."""
+
+    def __init__(self, count: int) -> None:
+        self._length = min(max(_FOR_QUESTIONS // max(count, 1), _SHORTEST), _LONGEST)
+        self._kinds: dict[bytes, int] = {}
+
+    def row(
+        self, row: CaseRow, facets: Mapping[str, Any], scores: Mapping[str, Sequence[Any]]
+    ) -> msgspec.Raw:
+        """Its id, question and kind, then each score's value and its value before."""
+        outcomes = {name: outcome for name, (_, _, outcome) in scores.items()}
+        kind = embed({**facets, "outcomes": list(outcomes.items()), "before": row.before and {}})
+        number = self._kinds.setdefault(kind, len(self._kinds))
+        values = (value and round(value, 6) for score in scores.values() for value in score[:2])
+        return msgspec.Raw(embed([row.id, one_line(row.question, self._length), number, *values]))
+
+    def with_kinds(self, rows: Sequence[msgspec.Raw]) -> msgspec.Raw:
+        return msgspec.Raw(embed({"kinds": list(map(msgspec.Raw, self._kinds)), "rows": rows}))

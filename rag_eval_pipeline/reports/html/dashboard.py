@@ -13,15 +13,20 @@ MOST_COMMITS = 500
 
 
 class Point(msgspec.Struct, kw_only=True):
-    """The run that counts for a commit."""
+    """The run that counts for a commit, or one of its monitoring runs."""
 
     subject: str
     timestamp: datetime
     state: State
     accepted: bool
+    # Why it was accepted.
+    reason: str = ""
     metrics: dict[str, MetricFigures]
     # A key in the store, and so a path from the dashboard.
     report: str | None
+    # Of a failed commit: where its drop began.
+    since: str | None = None
+    monitoring: bool = False
 
 
 class Line(msgspec.Struct):

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.reports.html.headline import change_judged_by
+from rag_eval_pipeline.reports.headline import change_judged_by
 from rag_eval_pipeline.reports.html.meanings import FAMILIES, meaning_of
 from rag_eval_pipeline.reports.model import SuiteSummary
 from rag_eval_pipeline.reports.wording import against_chance

@@ -1,13 +1,23 @@
 """The page of `compare`: one table of all sides, and each metric's intervals drawn to scale."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rag_eval_pipeline.reports import ranking as words
 from rag_eval_pipeline.reports.html.meanings import meaning_of
 from rag_eval_pipeline.reports.html.page import render_page
-from rag_eval_pipeline.reports.ranking import Ranking
+from rag_eval_pipeline.reports.ranking import HeadToHead, Ranking
 from rag_eval_pipeline.verdict.leaders import Field
+
+# What each mark says. The legend, the table and the plots all read it from here.
+_MARKS = {
+    "best": "best mean",
+    "tied": "cannot be told from the best",
+    "behind": "behind, beyond chance",
+    "same": "the same in every case",
+    "fail": "fails a gate",
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,17 @@ class Plot:
     bars: dict[str, Bar]
 
 
-def ranking_html(title: str, ranking: Ranking) -> bytes:
-    """The page is whole without its script, which only switches the theme."""
+def ranking_html(
+    title: str, ranking: Ranking, names: Sequence[str], result: HeadToHead | None
+) -> bytes:
+    """`result` holds the second of two `names` to the first. The script only switches the theme."""
+    marks = {name: _marks(field) for name, field in ranking.metrics.items()}
+    for gate in result.gates if result else ():
+        if gate.verdict == "fail" and gate.metric in marks:
+            # A gate can fail on cases that the test of the means cannot tell from chance.
+            leading = {side: mark for side, mark in marks[gate.metric].items() if mark == "best"}
+            marks[gate.metric] = leading | {names[1]: "fail"}
+    used = {mark for own in marks.values() for mark in own.values()}
     settings = {
         name: {
             key: "–" if value is None else json.dumps(value, ensure_ascii=False).strip('"')
@@ -37,14 +56,22 @@ def ranking_html(title: str, ranking: Ranking) -> bytes:
         for name, side in ranking.sides.items()
     }
     return render_page(
-        *("ranking.html", ["ranking"], ["common"], {}),
+        *("ranking.html", ["report", "ranking"], ["common"], {}),
         title=title,
         ranking=ranking,
+        names=names,
+        result=result,
+        marks=marks,
+        legend={mark: meaning for mark, meaning in _MARKS.items() if mark in used},
         words=words,
         meaning_of=meaning_of,
         plots={name: _plot(field) for name, field in ranking.metrics.items()},
         settings=settings,
     )
+
+
+def _marks(field: Field) -> dict[str, str]:
+    return {name: side.place if field.differs else "same" for name, side in field.sides.items()}
 
 
 def _plot(field: Field) -> Plot:

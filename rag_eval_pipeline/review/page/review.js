@@ -1,129 +1,199 @@
 // The review page. A key takes effect here at once, and the outbox takes it to the server.
-import { keep, request, send, unsent } from "./outbox.js";
+import { ignoreDoubleClicks, listen } from "./keyboard.js";
+import { refused, request, send, unsent } from "./outbox.js";
+import * as steps from "./steps.js";
 import * as views from "./views.js";
 
+const { tab } = steps;
 const byId = (id) => document.getElementById(id);
 // How soon to ask again while something is unsaved or unscored, and otherwise.
 const SOON_MS = 700;
-const LATER_MS = 5000;
+const LATER_MS = 3000;
 // Loading a model can take minutes.
 const MODEL_MS = 300000;
 // The grade of a question that has a right answer.
 const ANSWERED = 1;
+const HISTORY_PAGE = 20;
 
 let state = null;
-let kind = ["result", "answer", "question"].find((one) => location.hash === `#${one}`) ?? "";
-// The cards to come, the first being on show, and those behind, the newest last.
+const view = { kind: ["result", "answer", "question"].find((kind) => location.hash === `#${kind}`), lines: HISTORY_PAGE, search: "" };
+// The cards to come, the first being on show.
 let waiting = [];
-let done = null;
-// By card: the model's suggestion where it was asked for, and an answer being written.
+// By id: the cards that were shown, for undo, and the model's suggestion where it was asked for.
+const seen = new Map();
 const hints = new Map();
-const drafts = new Map();
-let writing = false;
-// What the keys do now.
+// What the keys do now, and a line on what the last one did.
 let commands = [];
-// It goes up with every key, so that a state from before the key is not believed.
+let said = "";
+// It goes up with every step, so that a state from before the step is not believed.
 let version = 0;
 let stateVersion = -1;
 let trouble = null;
-const refusals = [];
 
-function act(action, change) {
-  keep(action);
-  change();
+const troubleOf = (error) => (error.status ? error.message : "The server cannot be reached. Start rag-eval review again, and open the address that it prints.");
+
+/** Shows `card`, or else the next one, and leaves out the card with that `id`. */
+function moveOn(id, card = null) {
+  const first = waiting[0];
+  waiting = [card, ...waiting.filter((other) => other.id !== id && !(card && other.given))].filter(Boolean);
   version += 1;
-  writing = false;
-  drawCard();
+  if (waiting[0] === first && first) drawKeys();
+  else drawCard();
   drawRest();
   synchronize();
 }
 
-function label(card, grade, answer) {
-  const hinted = Boolean(hints.get(card.id)?.given);
-  act({ do: "label", id: card.id, grade, answer, hinted }, () => done.push({ ...waiting.shift(), grade, written: Boolean(answer) }));
+function take(card, step) {
+  const { id, subject } = card;
+  steps.take({ card: { id, subject, question: views.short(card.shown.question) }, ...step });
+  said = "";
+  moveOn(id);
 }
 
-const skip = (card) => act({ do: "skip", id: card.id }, () => done.push({ ...waiting.shift(), grade: null }));
+function label(card, grade, answer = card.subject.kind === "answer" ? (card.shown.texts?.[0] ?? null) : null) {
+  const after = { version: crypto.randomUUID().slice(-12), grade, answer, hinted: Boolean(hints.get(card.id)?.given) };
+  take(card, { before: card.mine, after });
+  if (answer) keepDraft(card, null);
+}
 
-function undo() {
-  const { id } = done.at(-1);
-  act({ do: "undo", id }, () => (waiting = [done.pop(), ...waiting.filter((card) => card.id !== id)]));
+/** What has been typed for a question. Null forgets it. */
+function keepDraft({ id }, text) {
+  if (text === null) delete tab.drafts[id];
+  else tab.drafts[id] = text;
+  steps.remember();
+}
+
+/** A card as the server has it once every change is saved, or null. No key works meanwhile. */
+async function fetchCard(subject) {
+  const paused = commands;
+  commands = [];
+  try {
+    await send();
+    return await request("card", subject);
+  } catch (error) {
+    trouble = troubleOf(error);
+    drawRest();
+    return null;
+  } finally {
+    if (!commands.length) commands = paused;
+  }
+}
+
+async function open(subject) {
+  const card = await fetchCard(subject);
+  said = "";
+  if (card) moveOn(card.id, card);
+}
+
+/** The card comes back as it was before the step. */
+async function undo() {
+  const { id, subject } = tab.done.at(-1).card;
+  const card = seen.get(id) ?? (await fetchCard(subject));
+  if (!card) return;
+  const step = steps.undo();
+  said = `Undone: ${views.nameOf(step, state.choices)}.`;
+  if (subject.kind === "question" && step.after?.answer && !step.before) keepDraft(card, step.after.answer);
+  const own = step.before && { ...step.before, by: state.reviewer };
+  const given = own ?? (card.given?.by === state.reviewer ? null : card.given);
+  moveOn(id, step.skip ? card : { ...card, mine: step.before, given });
+}
+
+function redo() {
+  const step = steps.redo();
+  if (tab.drafts[step.card.id] === step.after?.answer) keepDraft(step.card, null);
+  said = `Redone: ${views.nameOf(step, state.choices)}, for “${step.card.question}”`;
+  moveOn(step.card.id);
+}
+
+/** The reviewer has now seen the label that was in the way, and names it. */
+function insist({ change: { subject, mark }, inTheWay, dismiss }) {
+  fetchCard(subject).then((card) => {
+    if (!card) return;
+    take({ ...card, subject }, { before: inTheWay, after: mark });
+    dismiss();
+  });
 }
 
 async function suggest(card) {
   hints.set(card.id, { verdict: "Asking the model…" });
   drawKeys();
   try {
-    hints.set(card.id, { ...(await request(`suggestion?id=${card.id}`, null, MODEL_MS)), given: true });
+    hints.set(card.id, { ...(await request("suggestion", card.subject, MODEL_MS)), given: true });
   } catch (error) {
-    hints.set(card.id, { verdict: "There is no suggestion", reason: error.status ? error.message : "The server cannot be reached." });
+    hints.set(card.id, { verdict: "There is no suggestion", reason: troubleOf(error) });
   }
-  if (waiting[0]?.id === card.id && !writing) drawKeys();
+  if (waiting[0]?.id === card.id) drawKeys();
 }
 
-function write(on) {
-  writing = on;
-  drawKeys();
-}
-
-function choose(chosen) {
-  kind = chosen;
-  history.replaceState(null, "", chosen ? `#${chosen}` : location.pathname);
+function choose(kind) {
+  view.kind = kind;
+  history.replaceState(null, "", location.search + (kind ? `#${kind}` : ""));
   waiting = [];
+  moveOn();
+}
+
+function listHistory(changes) {
+  Object.assign(view, changes);
   version += 1;
-  writing = false;
-  drawCard();
-  drawRest();
   synchronize();
 }
 
-const undoCommand = () => ({ key: "U", name: "Undo", run: undo, disabled: !done.length });
+const stepCommands = () => [
+  { key: "U", name: "Undo", run: undo, disabled: !tab.done.length },
+  { key: "R", name: "Redo", run: redo, disabled: !tab.undone.length },
+];
 
-function gradeCommands(card) {
-  const choices = state.choices[card.kind];
-  const hasAnswer = Boolean(card.shown.texts?.length);
-  const grades = choices.map(({ grade, name }, place) => ({ key: String(place), name, run: () => label(card, grade) }));
-  if (card.kind !== "question") return grades;
-  const offered = grades.filter((_, place) => hasAnswer || choices[place].grade !== ANSWERED);
-  return [...offered, { key: "W", name: "Write it", run: () => write(true) }];
+function toolCommands(card) {
+  const back = { key: "Esc", name: "Back to the queue", run: () => moveOn(card.id) };
+  return [
+    ...stepCommands(),
+    card.given ? back : { key: "S", name: "Skip", run: () => take(card, { skip: true }) },
+    card.subject.kind !== "question" && { key: "M", name: "Ask the model", run: () => suggest(card) },
+    card.mine && { name: "Remove my label", run: () => take(card, { before: card.mine, after: null }) },
+  ].filter(Boolean);
 }
 
 function drawKeys() {
   const card = waiting[0];
-  let keys;
-  if (writing) {
-    if (!drafts.has(card.id)) drafts.set(card.id, card.shown.texts?.[0] ?? "");
-    const save = () => drafts.get(card.id).trim() && label(card, ANSWERED, drafts.get(card.id));
-    commands = [{ key: "Enter", name: "Save", run: save }, { key: "Esc", name: "Back", run: () => write(false) }];
-    keys = views.editor(drafts.get(card.id), (draft) => drafts.set(card.id, draft), commands);
-  } else {
-    const grades = gradeCommands(card);
-    const tools = [undoCommand(), { key: "S", name: "Skip", run: () => skip(card) }];
-    if (card.kind !== "question") tools.push({ key: "M", name: "Ask the model", run: () => suggest(card) });
-    commands = [...grades, ...tools];
-    keys = views.cardKeys(card.kind, grades, tools, hints.get(card.id));
-  }
+  const isQuestion = card.subject.kind === "question";
+  const draft = () => tab.drafts[card.id] ?? card.given?.answer ?? card.shown.texts?.[0] ?? "";
+  const save = () => draft().trim() && label(card, ANSWERED, draft().trim());
+  const grades = state.choices[card.subject.kind].map(({ grade, name }, place) => ({
+    key: String(place),
+    name,
+    pressed: card.given?.grade === grade,
+    run: () => label(card, grade),
+    ...(isQuestion && grade === ANSWERED && { key: "Enter", name: "Save this answer", run: save }),
+  }));
+  const tools = toolCommands(card);
+  commands = [...grades, ...tools];
+  const box = isQuestion && views.answerBox(draft(), (text) => keepDraft(card, text));
   byId("card").querySelector(".keys")?.remove();
-  byId("card").append(keys);
-  // With the focus on the text, the arrow keys and the space bar scroll it.
-  byId("card").querySelector(writing ? "textarea" : ".body").focus({ preventScroll: true });
-  if (writing) keys.querySelector("textarea").select();
+  byId("card").append(views.cardKeys(card.subject.kind, grades, tools, hints.get(card.id), box));
+  // With the focus on the text, the arrow keys scroll it. A phone's keyboard would cover the card.
+  const focused = box && !matchMedia("(pointer: coarse)").matches ? box : byId("card").querySelector(".body");
+  focused.focus({ preventScroll: true });
+  // Typing replaces the system's answer, and adds to the reviewer's own.
+  if (box) box.setSelectionRange(card.id in tab.drafts ? box.value.length : 0, box.value.length);
 }
 
 function drawCard() {
   const card = waiting[0];
   byId("card").dataset.id = card?.id ?? "";
   if (card) {
-    byId("card").replaceChildren(views.cardBody(card));
+    seen.set(card.id, card);
+    byId("card").replaceChildren(views.cardBody(card, state.choices));
     drawKeys();
-    return;
+  } else {
+    commands = stepCommands();
+    const words =
+      stateVersion === version
+        ? ["Nothing is left to label here", `The labels are in ${state.file}. Commit that file, and every run uses them.`]
+        : ["One moment", "More will come when the server has answered."];
+    byId("card").replaceChildren(views.finished(...words, commands));
   }
-  commands = [undoCommand()];
-  const words =
-    stateVersion === version
-      ? ["Nothing is left to label here", `The labels are in ${state.file}. Commit that file, and every run uses them.`]
-      : ["One moment", "More will come when the server has answered."];
-  byId("card").replaceChildren(views.finished(...words, commands));
+  // On a phone the page scrolls, and the last card may have been read to its end.
+  scrollTo(0, 0);
 }
 
 /** Only where something changed, so that a focus or a selection stays and nothing is read out twice. */
@@ -134,33 +204,45 @@ function redraw(id, children) {
   node.hidden = !children.length;
 }
 
+function drawSaving() {
+  const [pending, unsaved] = [unsent(), state ? refused() : []];
+  const kept = pending ? ` Your last ${pending === 1 ? "step is" : `${pending} steps are`} kept in this browser until then.` : "";
+  const dismiss = (refusal) => {
+    refusal.dismiss();
+    drawRest();
+  };
+  const refusals = unsaved.map((refusal) => views.refusal(refusal, state.choices, insist, dismiss));
+  redraw("trouble", [...(trouble ? [views.remark("fail", "Not saving", trouble + kept)] : []), ...refusals]);
+  const behind = unsaved.length + (trouble ? pending : 0);
+  byId("saved").textContent = behind ? `${views.count(behind)} not saved yet` : pending ? "Saving…" : state ? `All saved, as ${state.reviewer}` : "";
+  byId("saved").classList.toggle("behind", behind > 0);
+}
+
 function drawRest() {
-  const pending = unsent();
-  const kept = pending ? ` Your last ${pending === 1 ? "step is" : `${pending} steps are`} kept in this browser, and will be saved when it is back.` : "";
-  const lost = refusals.map((reason) => views.remark("fail", "Not saved", `A label was refused: ${reason}.`));
-  redraw("trouble", [...(trouble ? [views.remark("fail", "Not saving", trouble + kept)] : []), ...lost]);
-  byId("saved").textContent = pending ? (trouble ? `${views.count(pending)} not saved yet` : "Saving…") : state ? `All saved, as ${state.reviewer}` : "";
-  byId("saved").classList.toggle("behind", Boolean(pending && trouble));
+  drawSaving();
   if (!state) return;
-  const behind = !state.settled || stateVersion !== version;
+  const behind = !state.scored || stateVersion !== version;
   document.title = `Review ${state.suite} · rag-eval`;
   byId("suite").textContent = state.suite;
   byId("commits").textContent = state.compared;
+  byId("said").textContent = said;
   byId("outlook").classList.toggle("behind", behind);
-  redraw("kinds", views.kindTabs(state.counts, kind, choose));
-  redraw("outlook", views.outlookView(state, behind));
-  redraw("recent", done.length ? views.recentView(done, state.choices) : []);
+  byId("history").hidden = false;
+  redraw("kinds", views.kindTabs(state.counts, view.kind, choose));
+  redraw("prospect", views.prospect(state.outlook, behind));
+  redraw("outlook", views.outlookView(state));
+  redraw("entries", views.historyView(state, open, () => listHistory({ lines: view.lines * 5 })));
   redraw("remarks", state.warnings.map((warning) => views.remark("warning", "Warning", warning)));
 }
 
 /** The card on show stays, or a key meant for it could land on another. */
 function adopt(fresh) {
   const [shown] = waiting;
+  const wasFinished = stateVersion === version;
   state = fresh;
   stateVersion = version;
-  done ??= fresh.recent;
   waiting = shown ? [shown, ...fresh.waiting.filter((card) => card.id !== shown.id)] : fresh.waiting;
-  if (!shown) drawCard();
+  if (!shown && (waiting.length || !wasFinished)) drawCard();
 }
 
 let busy = false;
@@ -172,36 +254,29 @@ async function synchronize() {
   clearTimeout(timer);
   try {
     do {
-      await send((action, reason) => refusals.push(reason));
+      await send();
       const asked = version;
-      const fresh = await request(`state?kind=${kind}`);
+      const fresh = await request("state", { ...view, skipped: tab.skipped });
       if (asked === version && !unsent()) adopt(fresh);
     } while (stateVersion !== version);
     trouble = null;
   } catch (error) {
-    trouble = error.status ? error.message : "The server cannot be reached. Start rag-eval review again.";
+    trouble = troubleOf(error);
   }
   busy = false;
   drawRest();
-  timer = setTimeout(synchronize, trouble || !state.settled ? SOON_MS : LATER_MS);
+  timer = setTimeout(synchronize, trouble || !state.scored ? SOON_MS : LATER_MS);
 }
 
-addEventListener("keydown", (event) => {
-  const modified = event.ctrlKey || event.metaKey || event.altKey;
-  // By its place too: on a French or Russian keyboard the key says another character.
-  const place = event.code.match(/^(?:Digit|Key)(.)$/)?.[1];
-  let key = /^[a-z0-9]$/i.test(event.key) ? event.key.toUpperCase() : (place ?? event.key.replace("Escape", "Esc"));
-  if (!writing && (key === "Backspace" || (key === "Z" && (event.ctrlKey || event.metaKey)))) key = "U";
-  else if (modified || event.isComposing || (writing && event.shiftKey)) return;
-  const command = commands.find((one) => one.key === key && !one.disabled);
-  if (!command || (key === "Enter" && event.target.matches("button"))) return;
-  event.preventDefault();
-  // A key that is held down must not label what nobody has read.
-  if (!event.repeat) command.run();
-});
-
+// The reviewer is at work in the other tab, so no key is on its way to the card here.
+steps.otherTabs.onmessage = ({ data: id }) => {
+  if (state && !(id in tab.drafts)) moveOn(id);
+};
+listen(() => commands, () => byId("card").querySelector("textarea"));
+ignoreDoubleClicks(byId("card"));
+byId("search").addEventListener("input", ({ target }) => listHistory({ search: target.value, lines: HISTORY_PAGE }));
 addEventListener("beforeunload", (event) => {
-  if (writing || (trouble && unsent())) event.preventDefault();
+  if (waiting[0]?.id in tab.drafts || (trouble && unsent())) event.preventDefault();
 });
 
 synchronize();

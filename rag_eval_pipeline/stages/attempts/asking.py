@@ -1,31 +1,38 @@
 """Makes one attempt: asks the target for every case, and stores the replies as they came."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
+from typing import Self
 
 from msgspec.structs import replace
 
 from rag_eval_pipeline.credentials import redact, redact_record, redact_reply
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.llm.chat import ChatRequest, Completion
+from rag_eval_pipeline.inputs.filters import with_filtered_fields
+from rag_eval_pipeline.llm.chat import ChatRequest, Completion, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.reading import read_prose
 from rag_eval_pipeline.llm.writing import answering_request
 from rag_eval_pipeline.metrics.judged import retrieved_texts
 from rag_eval_pipeline.metrics.unwritten import UNWRITTEN
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request, digest
 from rag_eval_pipeline.stages.attempts.replies import Slot, slot_of, translation_of
 from rag_eval_pipeline.stages.attempts.system import System
-from rag_eval_pipeline.stages.attempts.voucher import Voucher
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Workspace
-from rag_eval_pipeline.store.attempts import Addition, Manifest, stored_manifests, write_manifest
+from rag_eval_pipeline.store.attempts import (
+    Addition,
+    Journal,
+    Manifest,
+    stored_manifests,
+    write_manifest,
+)
 from rag_eval_pipeline.store.documents import unique_name
-from rag_eval_pipeline.store.journal import Journal
-from rag_eval_pipeline.store.packs import Series
+from rag_eval_pipeline.store.parts import Series
 
 
 def requests_for(suite: Suite) -> list[Request]:
@@ -64,11 +71,13 @@ class Asking:
 
     def make(self, wanted: Sequence[Request], warnings: Sequence[str]) -> Manifest:
         workspace, system, started = self.workspace, self.system, datetime.now(UTC)
-        prepared, recorded = system.preparation, system.target.recorded
+        prepared, recorded = system.prepare(), system.target.recorded
         ids = None if prepared.ids is None else workspace.objects.put(sorted(prepared.ids.items()))
         requests = {slot_of(request, self.by_id): request for request in wanted}
         # A limited run must not use up the replies that an unfinished full one is waiting with.
         resumable = self.commit.reproducible and not recorded and not self.suite.limited
+        # Nor may a monitoring run take over the replies of another hour.
+        resumable &= not workspace.options.monitor
         journal = self._journal(ids) if resumable else None
         resumed = self._resume(journal, requests) if journal else set()
         due = [request for slot, request in requests.items() if slot not in self.outcomes]
@@ -111,6 +120,7 @@ class Asking:
             warnings=tuple(map(redact, (*prepared.warnings, *warnings))),
             borrowed=system.borrowed,
             addition=self.addition,
+            monitor=workspace.options.monitor,
         )
         if system.sampler:
             manifest = replace(manifest, warnings=(*manifest.warnings, *system.sampler.warnings()))
@@ -154,7 +164,7 @@ class Asking:
 
     @property
     def _is_verified(self) -> bool:
-        return self.system.preparation.binding == "verified"
+        return self.system.prepare().binding == "verified"
 
     def _ask(self, requests: Sequence[Request], journal: Journal | None) -> RagEvalError | None:
         """Returns the error, if the system was seen to change meanwhile."""
@@ -170,7 +180,10 @@ class Asking:
                 record = voucher.add
 
             def deliver(outcome: Outcome) -> None:
-                reply, error = redact_reply(outcome.reply), redact_record(outcome.error)
+                kept = outcome.reply and with_filtered_fields(
+                    outcome.reply, outcome.request.filters
+                )
+                reply, error = redact_reply(kept), redact_record(outcome.error)
                 outcome = replace(outcome, reply=reply, error=error, asked_in=self.id)
                 self.outcomes[slot_of(outcome.request, self.by_id)] = outcome
                 if record:
@@ -272,3 +285,57 @@ def _answered(reply: Reply, result: Completion | RagEvalError) -> Reply:
         return replace(reply, metadata=reply.metadata | {UNWRITTEN: why})
     declined = result.text.casefold().replace("’", "'").rstrip(".") == _DECLINED
     return replace(reply, answer=result.text, abstained=declined or None)
+
+
+# Keeps another commit's replies out of the journal, when a deployment happens in mid-run.
+
+
+_LOOK_EVERY_S = 1.0
+
+
+class Voucher:
+    """Passes a reply on only once the system has named the commit again since giving it.
+
+    `is_unchanged` raises if the system has changed, and is False if that cannot be told now.
+    """
+
+    def __init__(
+        self, is_unchanged: Callable[[], bool], record: Callable[[Outcome], None] | None
+    ) -> None:
+        self._is_unchanged = is_unchanged
+        self._record = record
+        self._waiting: deque[Outcome] = deque()
+        self._stop = threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+        self.change: RagEvalError | None = None
+
+    def __enter__(self) -> Self:
+        self._watcher.start()
+        return self
+
+    def __exit__(self, interruption: object, *_: object) -> None:
+        self._stop.set()
+        self._watcher.join()
+        # An attempt that finishes is confirmed as a whole.
+        if interruption:
+            self._vouch()
+
+    def add(self, outcome: Outcome) -> None:
+        self._waiting.append(outcome)
+
+    def _watch(self) -> None:
+        while not self._stop.wait(_LOOK_EVERY_S):
+            self._vouch()
+
+    def _vouch(self) -> None:
+        count = len(self._waiting)
+        try:
+            if self.change or not count or not self._is_unchanged():
+                return
+        except RagEvalError as error:
+            self.change = error
+            return
+        for _ in range(count):
+            outcome = self._waiting.popleft()
+            if self._record:
+                self._record(outcome)

@@ -13,7 +13,7 @@ from rag_eval_pipeline.errors import (
     counted,
     some_of,
 )
-from rag_eval_pipeline.git import UNVERSIONED, Commit
+from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.graph.summary import GraphCensus, GraphFacts
 from rag_eval_pipeline.inputs.sources import local_path
 from rag_eval_pipeline.records import Outcome, Request, digest
@@ -24,7 +24,7 @@ from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.attempts import Addition, Manifest, finished_attempts, stored_manifests
-from rag_eval_pipeline.store.ledger import Ledger, Standing
+from rag_eval_pipeline.store.ledger import Entry, Ledger, Record, Standing
 from rag_eval_pipeline.targets.file import FileOptions
 
 
@@ -121,7 +121,7 @@ class Attempts:
             raise TargetError(f"'{plan.name}' cannot be asked at {name}: {why}")
         try:
             if plan.target:
-                self.check(commit).preparation  # noqa: B018
+                self.check(commit).prepare()
             if self.observer and not self.observer.why_todays(commit):
                 self.observer.observe_if_new(commit)
             attempt = self.ask(commit) if plan.target else None
@@ -173,7 +173,7 @@ class Attempts:
 
     def pool(self, attempt: Manifest) -> Pool:
         """`attempt`, then the other complete ones of the same system, newest first."""
-        if attempt.limited or attempt.commit == UNVERSIONED or attempt.commit.endswith("-dirty"):
+        if attempt.limited or attempt.monitor or not Commit.of_key(attempt.commit).reproducible:
             return Pool(attempt.commit, (attempt,))
         alike = [
             other
@@ -212,16 +212,24 @@ class Attempts:
         ranked = sorted(stored, key=preference, reverse=True)
         serving = (one for one in ranked if one.id in records or self.is_complete(one))
         if (lead := next(filter(self._is_readable, serving), None)) is None:
-            raise LostError(
+            lost = LostError(
                 f"The stored replies of {commit[:10]} are missing or damaged.",
                 f"Evaluate it again with: rag-eval run --commit {commit[:10]}. Or start anew with: "
                 "rag-eval baseline accept HEAD --reason '…'.",
             )
+            lost.commit = commit
+            raise lost
         pool = self.pool(lead)
         earlier = [] if accepted else [one for one in pool.attempts if one.id < lead.id]
         alike = (one for one in stored if one.id > lead.id and one.fingerprint == lead.fingerprint)
         attempts = self._distinct([lead, *earlier, *filter(self._can_serve, alike)])
         return Pool(commit, attempts, pool.set_aside)
+
+    def night(self, entry: Entry, record: Record) -> Pool | None:
+        """The attempt of a monitoring run, unless its replies are lost."""
+        stored = stored_manifests(self.workspace.store, entry.suite, entry.commit)
+        own = (attempt for attempt in stored if attempt.id == record.attempt)
+        return next((Pool(entry.commit, (one,)) for one in own if self._can_serve(one)), None)
 
     def additions(self, attempts: Sequence[Manifest]) -> list[Manifest]:
         """What `confirm` added to these attempts of one commit, oldest first."""

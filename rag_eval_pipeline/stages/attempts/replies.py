@@ -10,7 +10,7 @@ from rag_eval_pipeline.inputs.id_map import Translate
 from rag_eval_pipeline.inputs.labels import match_names
 from rag_eval_pipeline.metrics.refusals import with_refusal_settled
 from rag_eval_pipeline.records import Case, Document, Outcome, Reply, Request, Source
-from rag_eval_pipeline.stages.suite.renames import content_renames, git_renames
+from rag_eval_pipeline.stages.suite.corpus import content_renames, git_renames
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.attempts import Manifest

@@ -13,7 +13,7 @@ def map_uploads(attempts: Attempts, commit: Commit) -> MappingResult:
         attempt = attempts.to_rescore(commit)
         return MappingResult(corpus=attempt.corpus, binding=attempt.binding, index=attempt.index)
     system = attempts.check(commit)
-    prepared, exports = system.preparation, {}
+    prepared, exports = system.prepare(), {}
     for name, content in prepared.exports.items():
         key = f"exports/{attempts.suite.plan.name}/{name}"
         workspace.store.put(key, content)

@@ -9,9 +9,8 @@ from typing import Any
 from rag_eval_pipeline.config_yaml import read_yaml
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.llm.chat import ChatRequest
+from rag_eval_pipeline.llm.chat import ChatRequest, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.reading import read_prose
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.stages.suite.corpus import corpus_at
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, TargetPlan, plan_targets, varied_target
@@ -89,6 +88,7 @@ class System:
         self.target: Target[Any] = target.kind((committed or target).options, context)
         self.k = None if self.target.recorded else k
         self._k_was_set = plan.config.k is not None
+        self._preparation: Preparation | None = None
         self._checked = False
         self._closed = False
 
@@ -121,9 +121,12 @@ class System:
     def fingerprint(self) -> str:
         return digest([self.settings, self.k, self.corpus])
 
-    @cached_property
-    def preparation(self) -> Preparation:
-        """Starts the target and gives it the corpus."""
+    def prepare(self) -> Preparation:
+        """Start the target and give it the corpus, unless that has been done."""
+        self._preparation = self._preparation or self._start()
+        return self._preparation
+
+    def _start(self) -> Preparation:
         self.check()
         prepared = self.target.prepare(self.documents)
         if self._k_was_set and not self.target.carries_k:

@@ -1,27 +1,30 @@
-"""Finds what a commit is held to: its baseline and, from main's history, the anchors."""
+"""Turns what history holds a commit to into stored replies: the baseline's and the anchors'."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rag_eval_pipeline.errors import LostError, RagEvalError
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.history.bars import ANY, Anchor
+from rag_eval_pipeline.history.explaining import (
+    is_first_on_branch,
+    passed_over,
+    too_shallow,
+    why_no_baseline,
+)
+from rag_eval_pipeline.history.reading import Bearings, History
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.earlier_names import carry_history_over
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.attempts import Manifest
-from rag_eval_pipeline.store.ledger import Role, Standing
-from rag_eval_pipeline.verdict.baselines import (
-    Bar,
-    Standings,
-    bar_for,
-    is_first_on_main,
-    passed_over,
-    why_no_baseline,
-)
-from rag_eval_pipeline.verdict.lineage import Lineage, chosen_lineage, git_lineage
+from rag_eval_pipeline.store.ledger import Role, Standing, Steadiness
+
+_NEVER_RUN = Standing()
+_EVERYTHING = frozenset({ANY})
+_DRIFTS_REMEMBERED = 3
 
 
 @dataclass
@@ -31,22 +34,51 @@ class HeldTo:
     because: str = ""
     baseline: Pool | Path | None = None
     passed_over: dict[str, str] = field(default_factory=dict)
-    # Oldest first. Each anchors the cases that none before it has.
-    anchors: list[Pool] = field(default_factory=list)
-    # Commits since the baseline that reached a level, and failed a later run.
-    lapsed: list[Pool] = field(default_factory=list)
-    bar: Bar = field(default_factory=Bar)
-    # The commit's ancestors, newest first, and what the ledger has.
-    history: list[str] = field(default_factory=list)
-    standings: Standings = field(default_factory=dict)
-    first_on_main: bool = False
-    # This very commit was accepted, so its later attempts are held to the accepted one.
-    accepted: bool = False
+    anchors: list[tuple[Anchor, Pool]] = field(default_factory=list)
+    # Whether the anchors hold the commit itself. Otherwise they only show what it inherits.
+    anchors_bind: bool = False
+    # Oldest first. They anchor the cases that were added after an anchor.
+    filling: list[Pool] = field(default_factory=list)
+    # Where a change starts from a failed commit: the last commit before that one that served.
+    last_good: Pool | None = None
+    # Where earlier commits cannot be asked: a commit's level and its newest monitoring run.
+    nights: dict[str, tuple[Pool, Pool]] = field(default_factory=dict)
+    history: History | None = None
+    bearings: Bearings | None = None
+    first_on_branch: bool = False
+    # The baseline is this very commit: as it was accepted, or at the level that is monitored.
+    is_own: bool = False
+    # Why the baseline is not the commit that it should be.
+    unknown: str = ""
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def standings(self) -> Mapping[str, Standing]:
+        return self.history.standings if self.history else {}
+
+    @property
+    def line(self) -> list[str]:
+        """The commit's start and that commit's first parents, newest first."""
+        return self.bearings.line if self.bearings else []
+
+    @property
+    def pools(self) -> list[Pool]:
+        every = (self.baseline, *(pool for _, pool in self.anchors), *self.filling, self.last_good)
+        return [pool for pool in every if isinstance(pool, Pool)]
+
+    def steadiness(self, commit: str | None = None) -> Steadiness:
+        """What was known of the system at that commit; by default, at the one before this."""
+        if commit is None and self.is_own and isinstance(self.baseline, Pool):
+            commit = self.baseline.commit
+        commit = commit or (self.bearings and self.bearings.bar.previous) or ""
+        standing = self.standings.get(commit, _NEVER_RUN)
+        return (
+            standing.record(standing.verdicts[-1]).steadiness if standing.verdicts else Steadiness()
+        )
 
     def attempts_to_decide(self, pool: Pool) -> Pool:
         """The commit's attempts; of an accepted commit, those made since, if there are any."""
-        if not (self.accepted and isinstance(self.baseline, Pool) and self.baseline.attempts):
+        if not (self.is_own and isinstance(self.baseline, Pool) and self.baseline.attempts):
             return pool
         accepted = self.baseline.attempts[0].id
         later = tuple(attempt for attempt in pool.attempts if attempt.id > accepted)
@@ -66,137 +98,254 @@ def configured_baseline_file(workspace: Workspace, plan: SuitePlan) -> Path | No
 
 
 def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None = None) -> HeldTo:
-    """`current` is the commit's own attempt. Of several systems, the one like it is preferred."""
+    """It only reads. `current` is the commit's attempt; of several systems, the like one serves.
+
+    Raises LostError if the replies of the baseline or of an anchor are gone.
+    """
     workspace, plan = attempts.workspace, attempts.suite.plan
-    repository, chosen = workspace.repository, workspace.options.baseline
-    file = baseline_file(workspace, plan)
-    if chosen and not file:
-        lineage = chosen_lineage(repository, workspace.commit(chosen), commit)
-    else:
-        lineage = git_lineage(repository, workspace.config, commit)
-    standings: Standings = attempts.ledger.standings()
+    named, file = workspace.options.baseline, baseline_file(workspace, plan)
+    history = workspace.history(plan.name, attempts.ledger.records)
+    bearings = history.bearings(commit, workspace.commit(named) if named and not file else None)
+    place = bearings.place
+    held = HeldTo(place.role, place.description, history=history, bearings=bearings)
     if file:
-        role = "chosen" if chosen else lineage.role
-        because = "the committed baseline"
-        return HeldTo(role, because, file, history=lineage.candidates, standings=standings)
-    standings, notices = carry_history_over(attempts, lineage, standings, current)
-    if repository and repository.is_shallow():
-        lineage = _continued_by_the_ledger(lineage, standings)
-        notices += _too_shallow(workspace, lineage, standings)
-    found = HeldTo(lineage.role, lineage.description, standings=standings, notices=notices)
-    own = standings.get(commit.key)
-    if own and own.acceptance and not chosen:
-        found.because = f"this commit as it was accepted: {own.record(own.acceptance).reason}"
-        found.baseline = attempts.level(commit.key, own, current).first_alone()
-        found.accepted = True
-        return found
-    attempts.ledger.records.fetch(
-        entry for sha in lineage.candidates for entry in standings.get(sha, Standing()).entries
-    )
-    found.history, found.bar = lineage.candidates, bar_for(lineage, standings)
-    if _should_evaluate(workspace, plan, lineage, standings):
-        found.baseline = _evaluated_first(attempts, lineage.candidates[0], found.notices)
-    if found.baseline is None and (sha := found.bar.baseline):
-        found.baseline = _baseline_level(attempts, sha, standings[sha], current, found.notices)
-        found.passed_over = passed_over(lineage, standings, sha)
-    if found.passed_over:
-        found.because = f"the nearest commit that can serve, in place of {lineage.description}"
-    if isinstance(found.baseline, Pool):
-        _add_anchors(attempts, found, found.baseline, current)
+        role: Role = "monitor" if workspace.options.monitor else "chosen" if named else place.role
+        return replace(held, role=role, because="the committed baseline", baseline=file)
+    own = held.standings.get(commit.key, _NEVER_RUN)
+    if workspace.options.monitor:
+        return _monitored(attempts, held, history, commit, current)
+    if own.acceptance and not named:
+        because = f"this commit as it was accepted: {own.record(own.acceptance).reason}"
+        accepted = attempts.level(commit.key, own, current).first_alone()
+        return replace(held, because=because, baseline=accepted, is_own=True)
+    held.notices += too_shallow(history, bearings, workspace.repository)
+    if sha := _nearest(held, bearings):
+        held.baseline = attempts.level(sha, held.standings.get(sha, _NEVER_RUN), current)
+        held.passed_over = passed_over(bearings, held.standings, sha)
+        if held.passed_over:
+            held.because = f"the nearest commit that can serve, in place of {place.description}"
+        elif sha != place.start:
+            held.because = f"the level that {place.branch} had before it was rewritten or merged"
+    elif asked := _asked_without_a_run(attempts, held, bearings):
+        held.baseline = attempts.level(asked, _NEVER_RUN, current)
+        if asked != place.start:
+            held.because = f"the commit before {place.branch} turned red"
     else:
-        found.first_on_main = is_first_on_main(lineage, standings, commit, repository)
-        found.because = why_no_baseline(lineage, standings, repository, workspace.store.location())
-    return found
+        held.first_on_branch = is_first_on_branch(history, bearings, commit)
+        held.because = why_no_baseline(
+            history, bearings, workspace.repository, workspace.store.location()
+        )
+    if place.role == "branch" and sha:
+        _hold_a_change(attempts, held, bearings, current)
+    if place.role != "chosen":
+        _add_anchors(attempts, held, bearings, commit, current)
+    return held
 
 
-def _should_evaluate(
-    workspace: Workspace, plan: SuitePlan, lineage: Lineage, standings: Standings
-) -> bool:
-    if not lineage.candidates or not _may_evaluate(workspace, plan):
-        return False
-    # On main, a parent without a verdict may hold a drop that an evaluated ancestor would show.
-    deciding = lineage.candidates if lineage.role == "main" else lineage.candidates[:1]
-    return not any(sha in standings and standings[sha].usable for sha in deciding)
+def ask_what_is_missing(attempts: Attempts, commit: Commit, current: Manifest | None) -> HeldTo:
+    """As `find_baseline`, after asking the commits that it needs, where they can be asked."""
+    workspace, plan, notices = attempts.workspace, attempts.suite.plan, list[str]()
+    if not (baseline_file(workspace, plan) or workspace.options.monitor):
+        notices += carry_history_over(attempts, commit, current)
+    asked: set[str] = set()
+    sha: str | None
+    while True:
+        try:
+            held = find_baseline(attempts, commit, current)
+        except LostError as error:
+            sha = error.commit
+            if (
+                not sha
+                or sha in asked
+                or not _may_ask(attempts)
+                or not _ask(attempts, sha, notices)
+            ):
+                raise
+            notices.append(f"The stored replies of {sha[:10]} were lost, so it was asked again.")
+        else:
+            sha = _missing_start(attempts, held)
+            if not sha or sha in asked or not _ask(attempts, sha, notices):
+                held.notices[:0] = notices
+                return held
+        asked.add(sha)
 
 
-def _may_evaluate(workspace: Workspace, plan: SuitePlan) -> bool:
-    options, wish = workspace.options, plan.config.baseline.evaluate
-    if wish is None:
-        wish = getattr(plan.target and plan.target.options, "launch", None) is not None
-    return wish and not options.rescore and not options.limit and bool(plan.awaiting_baseline)
+def _nearest(held: HeldTo, bearings: Bearings) -> str | None:
+    """Off a watched branch even a failed commit serves: a change answers only for its own drop."""
+    bar, start = bearings.bar, bearings.place.start
+    usable = (sha for sha in bearings.line if held.standings.get(sha, _NEVER_RUN).usable)
+    if bearings.place.role == "chosen":
+        return next(usable, None)
+    if bearings.place.role == "branch" and start in bearings.replay.rows:
+        return start
+    if bearings.place.role == "branch" and bar.is_red and bar.previous:
+        return bar.previous
+    # Where nothing else serves, a level that was once reached still holds.
+    reached = () if bar.first_red else bar.anchors
+    return bar.baseline or next((anchor.commit for anchor in reached), None)
 
 
-def _evaluated_first(attempts: Attempts, sha: str, notices: list[str]) -> Pool | None:
-    try:
-        attempts.ensure(attempts.workspace.commit(sha))
-        return attempts.level(sha, Standing())
-    except RagEvalError as error:
-        notices.append(f"The baseline commit could not be evaluated first. {error}")
-        return None
+def _asked_without_a_run(attempts: Attempts, held: HeldTo, bearings: Bearings) -> str | None:
+    """Where no evaluated commit serves: what the branch has failed against, or else the start."""
+    first_red = held.standings.get(bearings.bar.first_red or "", _NEVER_RUN)
+    lost_to = [first_red.record(entry).baseline for entry in first_red.failures[-1:]]
+    known = filter(None, [*lost_to, bearings.place.start])
+    return next((sha for sha in known if _was_asked(attempts, sha)), None)
 
 
-def _baseline_level(
-    attempts: Attempts, sha: str, standing: Standing, current: Manifest | None, notices: list[str]
-) -> Pool:
-    try:
-        return attempts.level(sha, standing, current)
-    except LostError:
-        may_ask = _may_evaluate(attempts.workspace, attempts.suite.plan)
-        if may_ask and (pool := _evaluated_first(attempts, sha, notices)):
-            notices.append(f"The stored replies of {sha[:10]} are lost, so it was asked again.")
-            return pool
-        raise
+def _hold_a_change(
+    attempts: Attempts, held: HeldTo, bearings: Bearings, current: Manifest | None
+) -> None:
+    """For a change whose start has no sound run of its own."""
+    start, bar, plan = bearings.place.start or "", bearings.bar, attempts.suite.plan
+    nearest = held.baseline.commit if isinstance(held.baseline, Pool) else ""
+    if nearest != start and _was_asked(attempts, start):
+        held.baseline = attempts.level(start, _NEVER_RUN, current)
+        held.passed_over, held.because = {}, bearings.place.description
+        return
+    if held.standings[nearest].failed and bar.baseline:
+        held.last_good = attempts.level(bar.baseline, held.standings[bar.baseline], current)
+    repository, paths = attempts.workspace.repository, plan.config.paths
+    if nearest == start or repository is None or not held.passed_over:
+        return
+    if paths and repository.resolve(nearest) and not repository.changes_any(nearest, start, paths):
+        return
+    if after := bearings.next_evaluated:
+        # The start lay between these two, so a change that is no worse than both has lost nothing.
+        pool = attempts.level(after, held.standings[after], current)
+        held.anchors, held.anchors_bind = [(Anchor(after, _EVERYTHING), pool)], True
+    else:
+        held.unknown = (
+            f"But this change starts from {start[:10]}, which was not evaluated and may have been "
+            "better. Run it again once that commit has been."
+        )
 
 
 def _add_anchors(
-    attempts: Attempts, held: HeldTo, baseline: Pool, current: Manifest | None
+    attempts: Attempts, held: HeldTo, bearings: Bearings, commit: Commit, current: Manifest | None
 ) -> None:
-    """Only as many as it takes to anchor each case where main first scored it."""
-    cases = attempts.workspace.cases
-    asked = {Request.of(case).key for one in baseline.attempts for case in cases(one.cases)}
-    loose = asked.intersection(Request.of(case).key for case in attempts.suite.cases)
-    for sha in held.bar.others:
-        if sha == baseline.commit or not (loose or sha in held.bar.lapsed):
-            continue
+    bar, plan, standings = bearings.bar, attempts.suite.plan, held.standings
+    is_watched = bearings.place.role == "main"
+
+    def level(sha: str) -> Pool:
+        return attempts.level(sha, standings[sha], current)
+
+    if not held.anchors_bind:
         try:
-            pool = attempts.level(sha, held.standings[sha], current)
-        except LostError as error:
-            held.notices.append(f"Main cannot be held to {sha[:10]}. {error}")
-            continue
-        own = {Request.of(case).key for one in pool.attempts for case in cases(one.cases)}
-        if sha in held.bar.lapsed:
-            held.lapsed.append(pool)
-        elif own & loose or not held.anchors:
-            held.anchors.append(pool)
+            held.anchors = [(anchor, level(anchor.commit)) for anchor in bar.anchors]
+            held.filling = list(
+                _filling(attempts, held, map(level, (s for _, s in bar.golden_sets)))
+            )
+        except LostError:
+            # A change is not held to them, so it has lost only a remark.
+            if is_watched:
+                raise
+        held.anchors_bind = is_watched
+    if is_watched and current and not plan.can_ask_earlier_commits_today:
+        held.anchors += _own_level(attempts, held, bearings, commit, current)
+    if held.history and isinstance(held.baseline, Pool) and not plan.can_ask_earlier_commits_today:
+        for sha in dict.fromkeys([*bar.drifted[-_DRIFTS_REMEMBERED:], held.baseline.commit]):
+            nights = held.history.listing.monitors.get(sha, _NEVER_RUN)
+            for entry in nights.verdicts[-1:] if sha in standings else ():
+                record = nights.record(entry)
+                night = (
+                    attempts.night(entry, record)
+                    if entry.state == "fail" or record.gained
+                    else None
+                )
+                if night and night.attempts[0].id > (earned := level(sha)).attempts[0].id:
+                    held.nights[sha] = earned, night
+
+
+def _filling(attempts: Attempts, held: HeldTo, pools: Iterator[Pool]) -> Iterator[Pool]:
+    """Only as many as it takes to anchor each case that the baseline was asked."""
+
+    def asked(pool: object) -> set[str]:
+        stored = pool.attempts if isinstance(pool, Pool) else ()
+        cases = (case for one in stored for case in attempts.workspace.cases(one.cases))
+        return {Request.of(case).key for case in cases}
+
+    wanted = asked(held.baseline) & {Request.of(case).key for case in attempts.suite.cases}
+    loose = {key for _, pool in held.anchors for key in wanted - asked(pool)}
+    while loose and (pool := next(pools, None)):
+        if own := asked(pool) & loose:
             loose -= own
+            yield pool
 
 
-def _continued_by_the_ledger(lineage: Lineage, standings: Standings) -> Lineage:
-    """A shallow clone's history ends early, but each run on main named its baseline."""
-    line = list(lineage.candidates)
-    sha = next((sha for sha in reversed(line) if sha in standings), None)
-    while sha and sha in standings:
-        runs = [entry for entry in standings[sha].verdicts if entry.role == "main"]
-        sha = standings[sha].record(runs[-1]).baseline if runs else None
-        if sha is None or sha in line:
-            break
-        line.append(sha)
-    return replace(lineage, candidates=line)
+def _own_level(
+    attempts: Attempts, held: HeldTo, bearings: Bearings, commit: Commit, current: Manifest
+) -> list[tuple[Anchor, Pool]]:
+    """A commit that is itself an anchor is held to that level when it is run again."""
+    after = bearings.replay.after[commit.key].anchors
+    anchor = next((anchor for anchor in after if anchor.commit == commit.key), None)
+    try:
+        pool = anchor and attempts.level(commit.key, held.standings[commit.key], current)
+    except LostError:
+        return []
+    earlier = [one for one in (pool.attempts if pool else ()) if one.id < current.id]
+    if anchor is None or not earlier or earlier[0].fingerprint != current.fingerprint:
+        return []
+    return [(anchor, Pool(commit.key, tuple(earlier)))]
 
 
-def _too_shallow(workspace: Workspace, lineage: Lineage, standings: Standings) -> Iterator[str]:
-    line = set(lineage.candidates)
-    if any(standings[sha].acceptance for sha in line & standings.keys()):
-        return
-    unplaced = (
-        sha
-        for sha, standing in standings.items()
-        if sha not in line and any(entry.role == "main" for entry in standing.earned)
-    )
-    repository = workspace.required_repository()
-    if sha := next((sha for sha in unplaced if not repository.resolve(sha)), None):
-        yield (
-            f"This clone is too shallow to place {sha[:10]}, which was evaluated on main, so the "
-            "anchor may not be a full clone's. Fetch the history (fetch-depth: 0 on GitHub, "
-            "GIT_DEPTH: 0 on GitLab)."
+def _monitored(
+    attempts: Attempts, held: HeldTo, history: History, commit: Commit, current: Manifest | None
+) -> HeldTo:
+    held = replace(held, role="monitor", is_own=True, because="this is its first monitoring run")
+    own = held.standings.get(commit.key, _NEVER_RUN)
+    if own.acceptance or own.earned:
+        level = attempts.level(commit.key, own, current)
+        return replace(held, baseline=level, because="the level that this commit earned")
+    nights = history.listing.monitors.get(commit.key, _NEVER_RUN)
+    pools = (attempts.night(entry, nights.record(entry)) for entry in nights.verdicts)
+    if first := next(filter(None, pools), None):
+        return replace(held, baseline=first, because="this commit's first monitoring run")
+    return held
+
+
+def _missing_start(attempts: Attempts, held: HeldTo) -> str | None:
+    """The unevaluated commit that should be the baseline, if it may be asked."""
+    start = held.bearings and held.bearings.place.start
+    baseline = held.baseline.commit if isinstance(held.baseline, Pool) else held.baseline
+    if not start or held.is_own or isinstance(baseline, Path):
+        return None
+    if baseline == start:
+        return (
+            None
+            if held.standings.get(start, _NEVER_RUN).usable or not _may_ask(attempts)
+            else start
         )
+    # On a watched branch, a parent without a verdict may hold a drop that an ancestor would show.
+    if held.role == "main" and any(held.standings.get(s, _NEVER_RUN).usable for s in held.line):
+        return None
+    is_worth_it = held.role == "branch" and baseline is not None
+    return start if _may_ask(attempts, unless_refused=is_worth_it) else None
+
+
+def _may_ask(attempts: Attempts, *, unless_refused: bool = False) -> bool:
+    """By default where the target has `launch`; with `unless_refused`, wherever it can be."""
+    options, plan = attempts.workspace.options, attempts.suite.plan
+    if (wish := plan.config.baseline.evaluate) is None:
+        launches = getattr(plan.target and plan.target.options, "launch", None) is not None
+        wish = launches or (unless_refused and plan.follows_commit)
+    return wish and not options.rescore and not options.limit and bool(plan.awaiting_baseline)
+
+
+def _was_asked(attempts: Attempts, sha: str) -> bool:
+    """Whether it has complete replies, though no run has given it a verdict."""
+    wish = attempts.suite.plan.config.baseline.evaluate
+    return (
+        wish is not False
+        and attempts.suite.plan.follows_commit
+        and bool(attempts.stored(Commit(sha)))
+    )
+
+
+def _ask(attempts: Attempts, sha: str, notices: list[str]) -> bool:
+    try:
+        attempts.ensure(attempts.workspace.commit(sha))
+    except RagEvalError as error:
+        notices.append(f"The baseline commit could not be evaluated first. {error}")
+        return False
+    return True

@@ -1,134 +1,134 @@
 """The `comparison` step, and the one function that takes stored replies to `decide`."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.graph.summary import GraphCensus, GraphFacts
 from rag_eval_pipeline.records import Case, digest
 from rag_eval_pipeline.reports.case_rows import earlier_row
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
-from rag_eval_pipeline.stages.deciding.additions import with_additions
-from rag_eval_pipeline.stages.deciding.baselines import HeldTo, find_baseline
+from rag_eval_pipeline.stages.deciding.baselines import HeldTo, ask_what_is_missing
 from rag_eval_pipeline.stages.deciding.confirming import AskedAgain, ask_again
-from rag_eval_pipeline.stages.deciding.levels import (
-    anchor_sides,
-    below_best_notices,
-    level_side,
-    with_reworded,
-)
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import adopt_layers
-from rag_eval_pipeline.stages.deciding.terms import failed_gates, former_gates, terms_of
-from rag_eval_pipeline.stages.deciding.unlabelled import look_into_unlabelled
+from rag_eval_pipeline.stages.deciding.sides import Contest, Remarks, sides_of
+from rag_eval_pipeline.stages.deciding.standing import (
+    answer_earlier_failures,
+    footing_of,
+    with_onsets,
+)
+from rag_eval_pipeline.stages.deciding.terms import former_gates, terms_of
+from rag_eval_pipeline.stages.deciding.unlabelled import unlabelled_results
 from rag_eval_pipeline.stages.results import ComparisonResult, ScoresResult
 from rag_eval_pipeline.stages.run_options import running_in_ci
 from rag_eval_pipeline.stages.tables import changes_table
 from rag_eval_pipeline.store.attempts import Manifest, manifest_key
-from rag_eval_pipeline.store.ledger import Record
-from rag_eval_pipeline.verdict.baseline_file import read_baseline
-from rag_eval_pipeline.verdict.baselines import overturned
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
-from rag_eval_pipeline.verdict.decide import Decision, decide
+from rag_eval_pipeline.verdict.decide import Decision, Unlabelled, decide
 from rag_eval_pipeline.verdict.diagnosis import diagnose
-from rag_eval_pipeline.verdict.gates import Verdict
-from rag_eval_pipeline.verdict.older_scores import compared_by_document
+from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.patterns.search import find_patterns
 from rag_eval_pipeline.verdict.reply_changes import reply_changes
 
 
 def reach_verdict(
-    scorer: Scorer,
+    contest: Contest,
     yardstick: Yardstick,
     current: Side,
-    pool: Pool,
-    held: HeldTo,
-    graph: GraphFacts | None,
-    other_suite: Scorer | None = None,
+    graph: GraphFacts | None = None,
+    gates: Sequence[Gate] | None = None,
 ) -> Decision:
-    """Every command that compares stored replies comes through here.
+    """From the stored replies alone. `current` is the contest's pool, scored.
 
-    `current` is `pool`, scored. The baseline's replies are `other_suite`'s, if that is given.
+    `gates` take the place of the suite's.
     """
-
-    def decide_by(labels: Yardstick) -> Decision:
-        # A scorer remembers its scores, which were by today's labels.
-        own, other = Scorer(scorer.attempts), other_suite and Scorer(other_suite.attempts)
-        return _decide_stored(own, labels, own.side(pool, labels), pool, held, graph, other)
-
-    decision = _decide_stored(scorer, yardstick, current, pool, held, graph, other_suite)
-    sides = [(scorer, pool), (other_suite or scorer, held.baseline)]
-    sides += [(scorer, earlier) for earlier in (*held.anchors, *held.lapsed)]
-    stored = [(owner, side) for owner, side in sides if isinstance(side, Pool)]
-    return look_into_unlabelled(decision, yardstick, stored, decide_by)
+    return _Deciding(contest, yardstick, current, graph, gates).conclude()
 
 
 def confirm_verdict(
-    scorer: Scorer,
-    yardstick: Yardstick,
-    current: Side,
-    pool: Pool,
-    held: HeldTo,
-    graph: GraphFacts | None,
-    other_suite: Scorer | None = None,
+    contest: Contest, yardstick: Yardstick, current: Side, graph: GraphFacts | None
 ) -> tuple[Decision, AskedAgain]:
-    """As `reach_verdict`, after asking again where the suite has `confirm`."""
-    given = scorer, yardstick, current, pool, held, graph, other_suite
-    asked = ask_again(scorer, pool, held, lambda: _decide_stored(*given), other_suite)
-    decision = reach_verdict(*given)
+    """As `reach_verdict`, after asking again where the suite confirms."""
+    deciding = _Deciding(contest, yardstick, current, graph)
+    asked = ask_again(contest, yardstick, deciding.so_far)
+    decision = deciding.conclude(asked.calls)
     decision.notices.extend(asked.notices)
     return decision, asked
 
 
-def _decide_stored(
-    scorer: Scorer,
-    yardstick: Yardstick,
-    current: Side,
-    pool: Pool,
-    held: HeldTo,
-    graph: GraphFacts | None,
-    other_suite: Scorer | None,
-) -> Decision:
-    baseline, context = None, scorer.context(pool.attempts[0] if pool.attempts else None)
-    notices = list(held.notices)
-    current = with_additions(scorer, current, pool.attempts, yardstick)
-    if isinstance(held.baseline, Path):
-        phrases = scorer.suite.plan.config.refusal_phrases
-        baseline = read_baseline(held.baseline, yardstick, context, current, phrases)
-    elif held.baseline:
-        earlier = other_suite or scorer
-        baseline = level_side(earlier, held.baseline, yardstick)
-        if (left_out := len(held.baseline.attempts) - baseline.attempts) > 0:
-            notices.append(
-                "Attempts at the baseline that scored under the level that it earned were left "
-                f"out: {left_out}."
-            )
-        baseline = with_reworded(earlier, baseline, held.baseline, yardstick)
-    baseline = baseline and compared_by_document(baseline, current, yardstick)
-    anchors = anchor_sides(scorer, held, yardstick)
-    decision = decide(
-        *(scorer.suite.gates, yardstick, current, baseline),
-        anchors=[compared_by_document(anchor, current, yardstick) for anchor in anchors],
-        former_gates=former_gates(scorer.attempts, held) if held.history else None,
-        on_main=held.role == "main",
-        strict=scorer.workspace.options.strict,
-        graph=graph,
-    )
-    decision.warnings.extend(context.warnings)
-    decision.notices[:0] = notices
-    if decision.baseline:
-        found = decision.baseline.comparison
-        found.because, found.passed_over = held.because, held.passed_over
-        found.replies = reply_changes(
-            yardstick.cases, decision.baseline.before.replies, current.replies
+@dataclass
+class _Deciding:
+    """Every command that compares stored replies comes through here."""
+
+    contest: Contest
+    yardstick: Yardstick
+    current: Side
+    graph: GraphFacts | None
+    gates: Sequence[Gate] | None = None
+    # The last decision, with the number of calls that had been made by then.
+    _last: tuple[int, Decision, Remarks] | None = None
+
+    def so_far(self, calls: int) -> Decision:
+        return self._after(calls)[0]
+
+    def conclude(self, calls: int = 0) -> Decision:
+        contest, yardstick, (decision, said) = self.contest, self.yardstick, self._after(calls)
+        held, attempts = contest.held, contest.scorer.attempts
+        if found := unlabelled_results(contest, decision, said):
+            decision = self._decide(said, found)
+        if decision.baseline:
+            change, before = decision.baseline.comparison, decision.baseline.before
+            change.because, change.passed_over = held.because, held.passed_over
+            change.replies = reply_changes(yardstick.cases, before.replies, self.current.replies)
+            if isinstance(held.baseline, Pool) and contest.other_suite is None:
+                both = (*held.baseline.attempts[:1], *contest.pool.attempts[:1])
+                change.documents_changed = _with_changed_documents(attempts, both, yardstick.cases)
+        notices = [*held.notices, *said.notices, *_drift_notices(decision), *decision.notices]
+        return replace(
+            decision,
+            gates=with_onsets(decision, held, contest.pool.commit),
+            warnings=list(dict.fromkeys([*decision.warnings, *said.warnings])),
+            notices=list(dict.fromkeys(notices)),
         )
-        if isinstance(held.baseline, Pool) and other_suite is None:
-            both = (*held.baseline.attempts[:1], *pool.attempts[:1])
-            found.documents_changed = _with_changed_documents(
-                scorer.attempts, both, yardstick.cases
-            )
-    return decision
+
+    def _after(self, calls: int) -> tuple[Decision, Remarks]:
+        if self._last is None or self._last[0] != calls:
+            said = Remarks([], [])
+            self._last = calls, self._decide(said), said
+        return self._last[1:]
+
+    @cached_property
+    def _former_gates(self) -> Sequence[Gate] | None:
+        held = self.contest.held
+        has_history = held.line and held.role != "monitor"
+        return former_gates(self.contest.scorer.attempts, held) if has_history else None
+
+    def _decide(self, said: Remarks, unlabelled: Unlabelled | None = None) -> Decision:
+        scorer, gates = self.contest.scorer, self.gates
+        sides, binds = sides_of(self.contest, self.yardstick, self.current, said)
+        return decide(
+            scorer.suite.gates_with(self.yardstick.metrics) if gates is None else gates,
+            *(sides.yardstick, sides.current, sides.baseline, sides.anchors),
+            watched=binds,
+            strict=scorer.workspace.options.strict,
+            graph=self.graph,
+            former_gates=self._former_gates,
+            unlabelled_results=unlabelled,
+            unknown=self.contest.held.unknown,
+        )
+
+
+def _drift_notices(decision: Decision) -> Iterator[str]:
+    drifted = {id_ for pairing in decision.pairings for id_ in pairing.before.drifted}
+    if ids := [case.id for case in decision.yardstick.cases if case.id in drifted]:
+        yield (
+            f"Drift: on {counted(len(ids), 'case')}, such as {some_of(ids)}, an earlier commit now "
+            "answers otherwise than when it was evaluated. Something outside the repository has "
+            "changed, such as a hosted model. This commit is held to the newer replies."
+        )
 
 
 def compare_commit(
@@ -137,14 +137,14 @@ def compare_commit(
     """A graph that could not be read has no `census`, and costs only its own gates."""
     attempts = scorer.attempts
     attempt, yardstick = adopt_layers(scorer, layers)
-    held = find_baseline(attempts, commit, attempt)
+    held = ask_what_is_missing(attempts, commit, attempt)
     pool = attempts.pool(attempt) if attempt else Pool(commit.key)
     before = held.baseline if isinstance(held.baseline, Pool) else None
     pool = held.attempts_to_decide(pool)
     baseline_sha = before.commit if before else None
     graph = attempts.observer.facts(census, baseline_sha) if attempts.observer else GraphFacts()
     current = scorer.side(pool, yardstick, every_case=True)
-    decision, asked = confirm_verdict(scorer, yardstick, current, pool, held, graph)
+    decision, asked = confirm_verdict(Contest(scorer, pool, held), yardstick, current, graph)
     result = ComparisonResult(
         attempt=attempt.id if attempt else None,
         baseline_sha=baseline_sha,
@@ -153,9 +153,8 @@ def compare_commit(
         gates=decision.gates,
         errors=decision.errors,
         inherited=decision.inherited,
-        notes=[*_pooling_notes(pool), *asked.notes],
-        unstable=dict(asked.instability.cases),
-        asked_again=asked.instability.runs,
+        notes=[*_pooling_notes(pool), *asked.notes, *_drift_notes(scorer, held, decision)],
+        footing=footing_of(scorer.workspace, commit, held, decision, graph),
         extra_calls=asked.calls,
         notices=decision.notices,
         voided=decision.voided,
@@ -164,13 +163,14 @@ def compare_commit(
     )
     result.warnings += [*decision.warnings, *(_baseline_warnings(before) if before else ())]
     if decision.verdict in ("pass", "inconclusive") and not yardstick.limited:
-        result.notices += below_best_notices(scorer, held, yardstick, current, decision.baseline)
-        _answer_earlier_failures(attempts, commit, held, decision.verdict, result)
+        answer_earlier_failures(attempts, commit, held, decision.verdict, result)
     if (pairing := decision.baseline) is None:
-        _note_no_baseline(scorer, held, result)
+        _note_no_baseline(scorer, held, decision, result)
     elif attempt:
         result.baseline = pairing.comparison
-        result.anchor = decision.anchor.comparison if decision.anchor else None
+        failed = {gate.against for gate in decision.gates if gate.verdict == "fail"}
+        anchor = max(decision.anchors, key=lambda one: one.before.name in failed, default=None)
+        result.anchor = anchor.comparison if anchor else None
         if not pairing.shared:
             result.notices.append("No case is shared with the baseline, so nothing was compared.")
         then = before.attempts[0] if before and before.attempts else attempt
@@ -190,27 +190,15 @@ def compare_commit(
     return result
 
 
-def _answer_earlier_failures(
-    attempts: Attempts, commit: Commit, held: HeldTo, verdict: Verdict, result: ComparisonResult
-) -> None:
-    """Overturn those of the commit's failures that this run disproves, and own up to the rest."""
-    standing = held.standings.get(commit.key)
-    if standing is None or not standing.failed:
-        return
-    new = Record(timestamp=datetime.now(UTC), attempt=result.attempt, baseline=result.baseline_sha)
-    new.terms, names = result.terms, {gate.name for gate in result.gates}
-    result.overturns = [
-        failure.name
-        for failure in overturned(standing, verdict, held.role, new)
-        # An entry of the first release does not name its gates, but its report does.
-        if standing.record(failure).terms
-        or all(gate.name in names for gate in failed_gates(attempts, failure))
-    ]
-    if len(result.overturns) < len(standing.failures):
-        result.notices.append(
-            "An earlier run of this commit failed, and it still counts as failed. Only new replies "
-            "that pass the same gates, on the same cases and target, overturn that; or: "
-            f"rag-eval baseline accept {commit.key[:10]} --reason '…'."
+def _drift_notes(scorer: Scorer, held: HeldTo, decision: Decision) -> Iterator[str]:
+    plan, has_fallen = (
+        scorer.suite.plan,
+        any(g.verdict == "fail" and g.against for g in decision.gates),
+    )
+    if has_fallen and not (plan.follows_commit or held.is_own or held.nights):
+        yield (
+            "The baseline cannot be asked today, so this commit cannot be told apart from a change "
+            "outside it, such as a hosted model's. 'launch' or `rag-eval run --monitor` can."
         )
 
 
@@ -250,16 +238,22 @@ def _pooling_notes(pool: Pool) -> Iterator[str]:
         yield f"Earlier attempts at this commit were set aside with --fresh: {pool.set_aside}."
 
 
-def _note_no_baseline(scorer: Scorer, held: HeldTo, result: ComparisonResult) -> None:
+def _note_no_baseline(
+    scorer: Scorer, held: HeldTo, decision: Decision, result: ComparisonResult
+) -> None:
     waiting = scorer.suite.plan.awaiting_baseline
-    if held.first_on_main and waiting:
+    if held.anchors or not (any(waiting) or any(gate.needs_baseline for gate in decision.held)):
+        return
+    if held.role == "monitor":
+        result.notices.append("No baseline: later monitoring runs are held to this first one.")
+    elif held.first_on_branch:
         result.notices.append(
-            "No baseline: this store holds no earlier run of main, so the first complete one "
-            "becomes its anchor. If every run says so, the store does not persist."
+            "No baseline: this store holds no earlier run of this branch, so the first complete "
+            "one becomes its anchor. If every run says so, the store does not persist."
         )
     elif any(waiting) and running_in_ci() and not scorer.workspace.options.allow_no_baseline:
         result.errors.append(
             f"No baseline. {held.because} --allow-no-baseline lets a run pass without one."
         )
-    elif waiting:
+    else:
         result.notices.append(f"No baseline. {held.because}")

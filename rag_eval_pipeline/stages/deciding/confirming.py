@@ -1,8 +1,9 @@
 """Makes the calls that `confirm` plans, and stores their replies beside each side's attempt."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,25 +11,24 @@ from rag_eval_pipeline.config import ConfirmConfig
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import RagEvalError, StoreError, counted
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.attempts.replies import slot_of
+from rag_eval_pipeline.stages.deciding.additions import comparison_name
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
+from rag_eval_pipeline.stages.deciding.sides import Contest
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.store.attempts import Addition, Manifest, write_manifest
 from rag_eval_pipeline.store.documents import unique_name
+from rag_eval_pipeline.verdict.comparison import Yardstick
 from rag_eval_pipeline.verdict.decide import Decision
 from rag_eval_pipeline.verdict.rounds import (
-    Instability,
     Round,
     confirm,
     default_calls,
     needs_own_repeats,
-    remembered,
 )
-
-_CACHES = "A target that caches its answers looks steadier than it is."
 
 
 @dataclass
@@ -37,13 +37,12 @@ class AskedAgain:
     notes: list[str] = field(default_factory=list)
     # Sides that could not be asked.
     notices: list[str] = field(default_factory=list)
-    instability: Instability = field(default_factory=Instability)
 
 
-def most_calls(suite: Suite) -> int:
-    """That confirming one verdict may spend."""
+def most_calls(suite: Suite, metrics: Sequence[Metric[Any]] = ()) -> int:
+    """That confirming one verdict may spend. `metrics` may add to the suite's own."""
     plan = suite.plan
-    if suite.limited or not any(gate.confirms for gate in suite.gates):
+    if suite.limited or not any(gate.confirms for gate in suite.gates_with(metrics)):
         return 0
     wish = plan.config.confirm
     if isinstance(wish, ConfirmConfig) and wish.max_calls is not None:
@@ -52,45 +51,29 @@ def most_calls(suite: Suite) -> int:
 
 
 def ask_again(
-    scorer: Scorer,
-    pool: Pool,
-    held: HeldTo,
-    decide: Callable[[], Decision],
-    other_suite: Scorer | None = None,
+    contest: Contest, yardstick: Yardstick, decide: Callable[[int], Decision]
 ) -> AskedAgain:
-    """Until `decide`, which reads the store, settles or the calls are spent."""
-    workspace, suite, history = scorer.workspace, scorer.suite, _instability(held)
-    if workspace.options.rescore or workspace.is_settling or not pool.attempts:
-        return AskedAgain(instability=history)
-    if not (most := most_calls(suite)):
-        return AskedAgain(instability=history)
-    asker, first = _StoredAsker(scorer, pool, held, decide, other_suite, most), decide()
-    stores_repeats = (
+    """Until the gates settle or the calls are spent. `decide` is told how many have been made."""
+    scorer, pool, held = contest.scorer, contest.pool, contest.held
+    most = most_calls(scorer.suite, yardstick.metrics)
+    if scorer.workspace.options.rescore or not pool.attempts or not most:
+        return AskedAgain()
+    asker = _StoredAsker(contest, decide, most)
+    # Later commits will be held to this one.
+    learns = (
         held.role == "main"
-        and not (suite.plan.can_ask_earlier_commits or held.accepted)
-        and not isinstance(held.baseline, Path)
+        and not (held.is_own or isinstance(held.baseline, Path))
         and Commit.of_key(pool.commit).reproducible
     )
-    if stores_repeats and not needs_own_repeats(suite.gates, first):
-        stores_repeats = False
+    stores_repeats = learns and not scorer.suite.plan.can_ask_earlier_commits
+    if stores_repeats and not needs_own_repeats(asker.decide()):
         _take_over_repeats(scorer.attempts, held, pool.attempts[0])
     try:
-        last = confirm(suite.gates, asker, history, stores_repeats=stores_repeats)
+        confirm(asker, learns=learns, stores_repeats=stores_repeats)
     finally:
         asker.release()
-    note = f"Confirming made {counted(asker.spent, 'more call')}, of at most {most:,}. {_CACHES}"
-    return AskedAgain(
-        asker.spent, [note] * bool(asker.spent), asker.notices, remembered(history, last.current)
-    )
-
-
-def _instability(held: HeldTo) -> Instability:
-    """As the nearest earlier run left it."""
-    for standing in (held.standings[sha] for sha in held.history if sha in held.standings):
-        if standing.decisive:
-            record = standing.record(standing.decisive)
-            return Instability(record.unstable, record.asked_again)
-    return Instability()
+    note = f"Confirming made {counted(asker.spent, 'more call')}, of at most {most:,}."
+    return AskedAgain(asker.spent, [note] * bool(asker.spent), asker.notices)
 
 
 def _take_over_repeats(attempts: Attempts, held: HeldTo, own: Manifest) -> None:
@@ -108,21 +91,12 @@ class _StoredAsker:
 
     current = "the commit under test"
 
-    def __init__(
-        self,
-        scorer: Scorer,
-        pool: Pool,
-        held: HeldTo,
-        decide: Callable[[], Decision],
-        other_suite: Scorer | None,
-        most: int,
-    ) -> None:
+    def __init__(self, contest: Contest, decide: Callable[[int], Decision], most: int) -> None:
         self._decide = decide
-        self._cases = {case.id: case for case in scorer.suite.cases}
-        self._sides = dict(self._askable(scorer, pool, held, other_suite))
+        self._cases = {case.id: case for case in contest.scorer.suite.cases}
+        self._sides = dict(self._askable(contest))
         self._running: tuple[Attempts, Commit] | None = None
-        baseline = held.baseline.attempts[:1] if isinstance(held.baseline, Pool) else ()
-        self._serves = ":".join(attempt.id for attempt in (pool.attempts[0], *baseline))
+        self._serves = comparison_name(contest.pool, contest.held.baseline)
         # Making the same comparison again does not spend the calls again.
         self.calls_left = most - sum(
             attempt.requests
@@ -134,7 +108,7 @@ class _StoredAsker:
         self.notices: list[str] = []
 
     def decide(self) -> Decision:
-        return self._decide()
+        return self._decide(self.spent)
 
     def can_ask(self, side: str) -> bool:
         return side in self._sides
@@ -174,6 +148,8 @@ class _StoredAsker:
         self.calls_left -= sum(wanted.calls[side].values())
         self.spent += len(requests)
         made = attempts.ask(commit, requests, Addition(wanted.kind, lead.id, self._serves))
+        if made.borrowed and not lead.borrowed:
+            raise RagEvalError(made.borrowed)
         if 2 * made.errors > len(wanted.calls[side]):
             raise RagEvalError(f"{counted(made.errors, 'case')} got no reply.", "Run it again.")
 
@@ -187,18 +163,20 @@ class _StoredAsker:
         )
         return list({slot_of(one, suite.plan.by_case_id): one for one in every}.values())
 
-    def _askable(
-        self, scorer: Scorer, pool: Pool, held: HeldTo, other_suite: Scorer | None
-    ) -> Iterator[tuple[str, tuple[Attempts, Manifest]]]:
+    def _askable(self, contest: Contest) -> Iterator[tuple[str, tuple[Attempts, Manifest]]]:
         """A deployed system answers only for the commit that the user names."""
+        scorer, pool, held = contest.scorer, contest.pool, contest.held
         commit = Commit.of_key(pool.commit)
         if commit == scorer.workspace.commit() or not scorer.attempts.why_not_askable(commit):
             yield self.current, (scorer.attempts, pool.attempts[0])
-        attempts = (other_suite or scorer).attempts
+        attempts = (contest.other_suite or scorer).attempts
         plan = attempts.suite.plan
-        if plan.recorded or held.accepted or not (other_suite or plan.can_ask_earlier_commits):
+        if (
+            plan.recorded
+            or held.is_own
+            or not (contest.other_suite or plan.can_ask_earlier_commits)
+        ):
             return
-        for earlier in (held.baseline, *held.anchors, *held.lapsed):
-            for lead in earlier.attempts[:1] if isinstance(earlier, Pool) else ():
-                if not attempts.why_not_askable(Commit.of_key(lead.commit)):
-                    yield lead.commit, (attempts, lead)
+        for lead in (lead for earlier in held.pools for lead in earlier.attempts[:1]):
+            if not attempts.why_not_askable(Commit.of_key(lead.commit)):
+                yield lead.commit, (attempts, lead)

@@ -53,6 +53,7 @@ class Scorer:
             self.workspace.progress,
             judge=lambda: self.attempts.models.judge,
             assessor=lambda: self.attempts.models.assessor,
+            language=lambda: self.attempts.models.language,
             target=attempt.target if attempt else {},
             matched_paths=lambda: self.attempts.replies(attempt).matched_paths if attempt else {},
         )

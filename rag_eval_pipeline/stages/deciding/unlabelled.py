@@ -1,8 +1,8 @@
-"""Looks into the unlabelled results behind a ranking gate that does not pass."""
+"""Has the assessor read the unlabelled results behind a ranking gate that fails."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from rag_eval_pipeline.errors import ModelError, RagEvalError
 from rag_eval_pipeline.metrics.assessor import Passage
@@ -10,56 +10,77 @@ from rag_eval_pipeline.metrics.ranking import count_relevant
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.stages.attempts.attempts import Pool
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
+from rag_eval_pipeline.stages.deciding.sides import Contest, Remarks, sides_of
 from rag_eval_pipeline.verdict import unlabelled
 from rag_eval_pipeline.verdict.comparison import Yardstick
-from rag_eval_pipeline.verdict.decide import Decision
+from rag_eval_pipeline.verdict.decide import Decision, Unlabelled
 from rag_eval_pipeline.verdict.gates import Gate
 
 # A side's attempts, with the scorer of the suite that they belong to.
 Stored = tuple[Scorer, Pool]
 # The name of each of a case's results, to its texts on any side.
 _Results = dict[str, list[Passage]]
+# A page that repeats what people ask looks relevant to every question. So a result that the
+# assessor credits for more than this share of them, and more than a few, earns nothing.
+_MOST_QUESTIONS, _FEW_QUESTIONS = 0.25, 4
 
 
-def look_into_unlabelled(
-    decision: Decision,
-    yardstick: Yardstick,
-    sides: Sequence[Stored],
-    decide_by: Callable[[Yardstick], Decision],
-) -> Decision:
-    """The decision, with what unlabelled results have to do with it.
+def unlabelled_results(contest: Contest, first: Decision, said: Remarks) -> Unlabelled | None:
+    """What `decide` needs to know of them, going by its `first` decision. None if nothing."""
+    ranking = [
+        (gate, result)
+        for gate, result in zip(first.held, first.gates, strict=True)
+        if unlabelled.depth_of(gate) and result.verdict in ("fail", "inconclusive")
+    ]
+    if not ranking:
+        return None
+    scorer, held, yardstick = contest.scorer, contest.held, first.yardstick
+    sides = [(scorer, contest.pool)]
+    sides += [(contest.other_suite or scorer, pool) for pool in held.pools]
+    found = Unlabelled(_new_documents(sides))
+    failing = [
+        gate
+        for gate, result in ranking
+        if result.verdict == "fail" and _could_change(gate, result.failing_cases, sides[0], first)
+    ]
+    if not failing or scorer.suite.plan.config.unlabelled != "assess":
+        return found if found.new_documents else None
+    try:
+        added = _assessed_labels(failing, yardstick, sides, first, said.warnings)
+    except RagEvalError as error:
+        said.warnings.append(f"The unlabelled results were not assessed. {error}")
+        return found
+    cases = [unlabelled.with_labels(case, added.get(case.id, {})) for case in yardstick.cases]
+    names = {gate.metric.name for gate in failing if gate.metric}
+    # Ranking gates need no other score, and no judge is to be asked again.
+    metrics = [metric for metric in yardstick.metrics if metric.name in names]
+    labels = replace(yardstick, cases=cases, metrics=metrics)
+    # A scorer remembers its scores, which were by today's labels.
+    other = contest.other_suite and Scorer(contest.other_suite.attempts)
+    anew = replace(contest, scorer=Scorer(scorer.attempts), other_suite=other)
+    assessed, binds = sides_of(
+        anew, labels, anew.scorer.side(contest.pool, labels), Remarks([], [])
+    )
+    counts = {id_: len(grades) for id_, grades in added.items()}
+    return replace(
+        found, assessed=assessed if binds else replace(assessed, anchors=()), added=counts
+    )
 
-    `sides` are the commit, its baseline if that is stored, and any anchors. `decide_by` decides
-    again by other labels.
-    """
-    plan = sides[0][0].suite.plan
-    gates = {gate.name: gate for gate in plan.gates if unlabelled.depth_of(gate)}
-    results = {result.name: result for result in decision.gates}
-    new_documents = cache(lambda: _new_documents(sides))
-    for name, gate in gates.items():
-        if decision.baseline and results[name].verdict in ("fail", "inconclusive"):
-            results[name] = unlabelled.with_displacement(
-                results[name], gate, decision.baseline, new_documents
-            )
-    failing = [gate for name, gate in gates.items() if results[name].verdict == "fail"]
-    warnings = list(decision.warnings)
-    if failing and plan.config.unlabelled == "assess":
-        try:
-            added = _assessed_labels(failing, yardstick, sides, decision, warnings)
-        except RagEvalError as error:
-            warnings.append(f"The unlabelled results were not assessed. {error}")
-        else:
-            cases = [unlabelled.with_labels(one, added.get(one.id, {})) for one in yardstick.cases]
-            # Ranking gates need no other score, and no judge is to be asked again.
-            metrics = list(dict.fromkeys(gate.metric for gate in failing if gate.metric))
-            second = decide_by(replace(yardstick, cases=cases, metrics=metrics))
-            assessed = {result.name: result for result in second.gates}
-            for gate in failing:
-                count = sum(len(added.get(case.id, ())) for case in gate.covered(cases))
-                results[gate.name] = unlabelled.after_assessing(
-                    results[gate.name], assessed[gate.name], count
-                )
-    return replace(decision, gates=list(results.values()), warnings=warnings)
+
+def _could_change(gate: Gate, failing: Sequence[str], current: Stored, first: Decision) -> bool:
+    """Whether a case behind the failure has an unlabelled result whose text can be read."""
+    scorer, pool = current
+    documents = scorer.context(pool.attempts[0]).documents
+    for case in gate.covered(first.yardstick.cases):
+        reply, known = first.current.replies.get(case.id), unlabelled.known_grades(case)
+        is_behind = case.id in failing or not failing
+        top = (
+            unlabelled.top_results(case, reply, unlabelled.depth_of(gate) or 0) if is_behind else {}
+        )
+        sources = (source for name in top.keys() - known.keys() for source in top[name])
+        if any(Passage.of(case, source, documents) for source in sources):
+            return True
+    return False
 
 
 def _new_documents(sides: Sequence[Stored]) -> set[str]:
@@ -99,13 +120,19 @@ def _assessed_labels(
                     for name in names
                 }
     values = _values(sides[0], shown, warnings)
-    return {
+    grades = {
         id_: unlabelled.grades_like_labelled(
             {name: max(map(values.__getitem__, own)) for name, own in results.items() if own},
             unlabelled.known_grades(covered[id_]),
             yardstick.min_grade,
         )
         for id_, results in shown.items()
+    }
+    credited = Counter(name for own in grades.values() for name in own)
+    most = max(_FEW_QUESTIONS, _MOST_QUESTIONS * len(covered))
+    return {
+        id_: {name: grade for name, grade in own.items() if credited[name] <= most}
+        for id_, own in grades.items()
     }
 
 

@@ -6,8 +6,11 @@ A census is graphs/<suite>/<commit>/<name>-health.json, the full report, and bes
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import redact_record
 from rag_eval_pipeline.errors import RagEvalError, StoreError
 from rag_eval_pipeline.git import Commit
@@ -31,6 +34,9 @@ from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.documents import damaged, read_document, unique_name, write_document
 from rag_eval_pipeline.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    from rag_eval_pipeline.graph.golden.cases import GraphCase
 
 _CENSUS = "-census.json"
 
@@ -56,10 +62,12 @@ class GraphObserver:
             run_golden = golden_runner(workspace, self.suite, commit, options, options.cases)
         with workspace.progress.task("Reading the graph"):
             loaded = read_graph_at(workspace, commit, options)
-        reports = census(loaded.graph, loaded.tenants, identities=True)
+        with collector_paused():
+            reports = census(loaded.graph, loaded.tenants, identities=True)
         stem = f"graphs/{self.suite}/{commit.key}/{unique_name()}"
         taken = GraphCensus(
             report=f"{stem}-health.json",
+            monitor=workspace.options.monitor,
             source=loaded.source,
             settings=self._settings(),
             golden_settings=golden_settings,
@@ -87,7 +95,7 @@ class GraphObserver:
         source = self.options.source
         if commit == self.workspace.work_tree:
             return None
-        for name in filter(None, (source.falkordb, source.nodes, source.edges, source.documents)):
+        for name in source.paths or [source.falkordb or ""]:
             held = not source.falkordb and self.workspace.commit_holds(commit, self._path(name))
             if COMMIT not in name and not held:
                 return f"the graph in {name} is today's. Track it, or put {COMMIT} in its name."
@@ -95,7 +103,9 @@ class GraphObserver:
 
     def facts(self, census: GraphCensus | None, baseline: str | None) -> GraphFacts:
         """A committed report, where the suite names one, takes the baseline commit's place."""
-        return self._facts(census, baseline, self.options.baseline) if census else GraphFacts()
+        if census is None:
+            return GraphFacts()
+        return self._with_history(self._facts(census, baseline, self.options.baseline), census)
 
     def stored_facts(self, commit: Commit, baseline: str | None) -> GraphFacts:
         short = commit.key[:10]
@@ -106,7 +116,28 @@ class GraphObserver:
         if census.borrowed:
             gap = f"The census of {short} was of a later graph, so it proves nothing."
             return GraphFacts(gap=gap, gap_verdict="inconclusive")
-        return self._facts(census, baseline, None)
+        return self._with_history(self._facts(census, baseline, None), census)
+
+    def _with_history(self, facts: GraphFacts, own: GraphCensus) -> GraphFacts:
+        """Lets the graph be held to an anchor as well as to the baseline."""
+        own_commit = own.report.split("/")[-2]
+
+        @cache
+        def between(before: str, after: str) -> GraphFacts:
+            # A deterministic graph is held to its overlap, which falls as the graph grows.
+            if self.options.baseline or not any(tenant.findings for tenant in own.tenants):
+                return GraphFacts(gap="This graph has no anchor.", gap_verdict="pass")
+            if (before, after) == (facts.against, own_commit):
+                found = facts
+            else:
+                census = own if after == own_commit else self._latest(after)
+                found = self._facts(census, before, None) if census else GraphFacts()
+            if found.summary and found.summary.diff and found.summary.diff.extracted:
+                return GraphFacts(gap=found.gap) if found.gap else found
+            return GraphFacts(gap=f"There is no census of an extracted graph at {before[:10]}.")
+
+        facts.between = between
+        return facts
 
     def _facts(self, census: GraphCensus, baseline: str | None, file: str | None) -> GraphFacts:
         summary = GraphSummary(
@@ -155,7 +186,10 @@ class GraphObserver:
                 gap = (
                     f"The census of {shown} was of a later graph, so being like it proves nothing."
                 )
-        summary.diff = summarize_diff(diff_reports(before, self._counts(census), bounds), shown)
+        named = [name for case in self._cases() for name in case.wanted_names]
+        with collector_paused():
+            diff = diff_reports(before, self._counts(census), bounds, named)
+        summary.diff = summarize_diff(diff, shown)
         return against, gap
 
     def _latest(self, commit: str, other_than: str = "") -> GraphCensus | None:
@@ -166,7 +200,7 @@ class GraphObserver:
             [key for name in names for key in store.keys(f"graphs/{name}/{commit}")]
         ):
             found = read_document(store, key, GraphCensus) if key.endswith(_CENSUS) else None
-            if found and found.report != other_than:
+            if found and found.report != other_than and not found.monitor:
                 if not found.borrowed:
                     return found
                 fallback = fallback or found
@@ -202,12 +236,13 @@ class GraphObserver:
         return digest([schema, sorted(options.tenants), options.publications is not None])
 
     def _golden_settings(self) -> str | None:
+        cases = [case.model_dump(exclude={"note"}) for case in self._cases()]
+        return digest([cases, self.options.search]) if cases else None
+
+    def _cases(self) -> "list[GraphCase]":
         from rag_eval_pipeline.graph.golden.cases import read_cases
 
-        if self.options.cases is None:
-            return None
-        cases = read_cases(self._path(self.options.cases))
-        return digest([[case.model_dump(exclude={"note"}) for case in cases], self.options.search])
+        return read_cases(self._path(self.options.cases)) if self.options.cases else []
 
     def _path(self, name: str) -> Path:
         return self.workspace.config.folder / Path(name).expanduser()

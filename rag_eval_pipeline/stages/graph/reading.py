@@ -24,18 +24,28 @@ def read_graph_at(workspace: Workspace, commit: Commit, options: GraphOptions) -
     def fill(name: str) -> str:
         return name.replace(COMMIT, commit.sha or commit.key)
 
-    def locate(name: str) -> Path:
-        path = folder / Path(fill(name)).expanduser()
+    def todays(name: str) -> Path:
+        return folder / Path(fill(name)).expanduser()
+
+    def commits_own(name: str) -> Path | None:
+        path = todays(name)
         if repository is None or commit.sha is None or commit.dirty:
             return path
         if repository.matches_work_tree(commit.sha, path):
             return path
         exported = repository.export(commit.sha, path, workspace.new_scratch())
-        if exported is None and COMMIT not in name and commit != workspace.work_tree:
-            borrowed.append(name)
-        return exported or path
+        return exported or (path if COMMIT in name or commit == workspace.work_tree else None)
 
-    loaded = load_graph(options, Places(folder, fill, locate))
+    def locate(name: str) -> Path:
+        if (path := commits_own(name)) is None:
+            borrowed.append(name)
+        return path or todays(name)
+
+    def locate_if_held(name: str) -> Path | None:
+        path = commits_own(name)
+        return path if path and path.is_file() else None
+
+    loaded = load_graph(options, Places(folder, fill, locate, locate_if_held))
     short = commit.key[:10]
     if borrowed:
         loaded.warnings.append(

@@ -1,16 +1,126 @@
 """Rebuilds the dashboard, index.html, from the ledger."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
 
 import msgspec
 from msgspec.structs import replace
 
+from rag_eval_pipeline.config import Config
+from rag_eval_pipeline.git import Repository
+from rag_eval_pipeline.history.places import watched_branches
+from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.reports.html.dashboard import Line, Point, SuiteHistory, dashboard_html
-from rag_eval_pipeline.stages.publish.branch_order import Branches, Evaluated, Memory
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.base import Store
-from rag_eval_pipeline.store.documents import FORMAT
-from rag_eval_pipeline.store.ledger import INDEX, LEDGER, Ledger, Record, Records, Standing
+from rag_eval_pipeline.store.documents import FORMAT, timestamp
+from rag_eval_pipeline.store.ledger import INDEX, LEDGER, Entry, Record, Records, Standing
+from rag_eval_pipeline.store.older_entries import upgraded
+
+# Which evaluated commits lie on each watched branch, and in what order.
+#
+# A complete clone knows. For a shallow one, or none, the store remembers what other clones saw.
+
+
+_EVERYTHING = "every commit"
+_BY_GIT = "In git's order."
+_PIECED = "In git's order where a run could see it, and otherwise by the time of evaluation."
+_BY_TIME = "From every branch, by the time of their first evaluation."
+
+
+@dataclass
+class Evaluated:
+    # Sorts by time, and compares with `timestamp`.
+    first_run: str
+    on_main: bool = False
+    baseline: str | None = None
+
+
+class Memory(msgspec.Struct):
+    # Branch to its evaluated commits.
+    lines: dict[str, list[str]] = {}
+    # Commit to the nearest ancestor that was seen to matter.
+    follows: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A branch in this clone."""
+
+    # Oldest first.
+    commits: list[str]
+    tip_made: str = ""
+    # The parent that a shallow clone lacks.
+    cut_at: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.commits) and self.cut_at is None
+
+
+class Branches:
+    def __init__(self, config: Config, repository: Repository | None) -> None:
+        names = watched_branches(config, repository) if repository else config.branches
+        self._seen = {name: _look(repository, name) for name in names}
+        self._main = names[0]
+
+    def order(self, commits: Mapping[str, Evaluated], known: Memory) -> tuple[Memory, list[Line]]:
+        """What to remember, and the lines to draw. `commits` come by their first run."""
+        follows = {sha: known.follows[sha] for sha in commits if sha in known.follows}
+        lines = []
+        for name, seen in self._seen.items():
+            visible = [sha for sha in seen.commits if sha in commits]
+            follows |= {later: earlier for earlier, later in pairwise(visible)}
+            if visible and seen.cut_at:
+                follows.setdefault(visible[0], seen.cut_at)
+            claimed = set(known.lines.get(name, ()))
+            claimed |= {sha for sha, one in commits.items() if one.on_main and name == self._main}
+            unseen = claimed.intersection(commits).difference(visible)
+            if seen.complete:
+                # What ran before the tip was made is no newer commit: it was rewritten away.
+                later = {sha for sha in unseen if commits[sha].first_run > seen.tip_made}
+                ordered = visible + _ancestors_first(later, commits, follows)
+            else:
+                ordered = _ancestors_first(unseen.union(visible), commits, follows)
+            lines.append(Line(name, ordered, _BY_GIT if ordered == visible else _PIECED))
+        memory = Memory({line.name: line.commits for line in lines}, dict(sorted(follows.items())))
+        if commits.keys() - set(lines[0].commits):
+            lines.append(Line(_EVERYTHING, list(commits), _BY_TIME, is_branch=False))
+        return memory, lines
+
+
+def _look(repository: Repository | None, branch: str) -> _Seen:
+    tip = repository.branch_tip(branch) if repository else None
+    if repository is None or tip is None:
+        return _Seen([])
+    commits = repository.first_parents(tip)[::-1]
+    made = int(repository.run("log", "-1", "--no-show-signature", "--format=%ct", tip, "--"))
+    cut_at = next(iter(repository.parents(commits[0])), None)
+    return _Seen(commits, timestamp(datetime.fromtimestamp(made, UTC)), cut_at)
+
+
+def _ancestors_first(
+    chosen: set[str], commits: Mapping[str, Evaluated], follows: Mapping[str, str]
+) -> list[str]:
+    """By time, except that no commit comes before one that it is known to descend from."""
+    ordered, waiting = [], set(chosen)
+    for start in commits:
+        path = [start] if start in waiting else []
+        waiting.discard(start)
+        while path:
+            ancestors = (commits[path[-1]].baseline, follows.get(path[-1]))
+            if earlier := next((sha for sha in ancestors if sha in waiting), None):
+                waiting.remove(earlier)
+                path.append(earlier)
+            else:
+                ordered.append(path.pop())
+    return ordered
+
+
+# Rebuilds the dashboard, index.html, from the ledger.
+
 
 DASHBOARD = "index.html"
 # A round is repeated only when another run finished during it.
@@ -35,7 +145,7 @@ def rebuild_dashboard(workspace: Workspace) -> str:
     store, branches = workspace.store, Branches(workspace.config, workspace.repository)
     listed = store.keys(LEDGER)
     for _ in range(_MOST_ROUNDS):
-        _write(store, branches, sorted({key.split("/")[1] for key in listed}))
+        _write(workspace, branches, sorted({key.split("/")[1] for key in listed}))
         before, listed = listed, store.keys(LEDGER)
         if listed == before:
             break
@@ -46,18 +156,17 @@ def has_history(store: Store) -> bool:
     return bool(store.keys(LEDGER))
 
 
-def _write(store: Store, branches: Branches, suites: Sequence[str]) -> None:
+def _write(workspace: Workspace, branches: Branches, suites: Sequence[str]) -> None:
+    store = workspace.store
     records, index = Records(store), _read_index(store)
-    records.known = index.records
-    ledgers = [Ledger(store, suite, records) for suite in suites]
-    standings = {suite: ledger.standings() for suite, ledger in zip(suites, ledgers, strict=True)}
-    for earlier_name in (name for ledger in ledgers for name in ledger.names[1:]):
-        standings.pop(earlier_name, None)
-    entries = [
-        entry for found in standings.values() for one in found.values() for entry in one.entries
-    ]
+    records.known = {key: upgraded(record) for key, record in index.records.items()}
+    histories = {suite: workspace.history(suite, records) for suite in suites}
+    for earlier_name in [name for one in histories.values() for name in one.ledger.names[1:]]:
+        histories.pop(earlier_name, None)
+    entries = [entry for history in histories.values() for entry in history.listing.entries]
     records.fetch(entries)
     index.records = {one.key: records.known[one.key] for one in entries if one.key in records.known}
+    standings = {suite: history.standings for suite, history in histories.items()}
     problems = [
         f"A commit is left out, since {one.shown.key} could not be read."
         for found in standings.values()
@@ -68,13 +177,13 @@ def _write(store: Store, branches: Branches, suites: Sequence[str]) -> None:
         suite: {sha: one for sha, one in found.items() if one.shown.key in index.records}
         for suite, found in standings.items()
     }
-    index.branches, lines = branches.order(_evaluated(readable, index.records), index.branches)
-    histories = [
-        _history(suite, found, index.records, lines) for suite, found in readable.items() if found
-    ]
+    # A commit that was only monitored has its place on the branch too.
+    placed = {suite: histories[suite].listing.monitors | found for suite, found in readable.items()}
+    index.branches, lines = branches.order(_evaluated(placed, records), index.branches)
+    drawn = (_drawn(suite, histories[suite], found, lines) for suite, found in readable.items())
     for key, content in (
         (INDEX, msgspec.json.encode(index)),
-        (DASHBOARD, dashboard_html(histories, problems)),
+        (DASHBOARD, dashboard_html([suite for suite in drawn if suite.lines], problems)),
     ):
         # So that someone who may only read can open a dashboard that is up to date.
         if store.get(key) != content:
@@ -89,7 +198,7 @@ def _read_index(store: Store) -> _Index:
 
 
 def _evaluated(
-    standings: Mapping[str, Mapping[str, Standing]], records: Mapping[str, Record]
+    standings: Mapping[str, Mapping[str, Standing]], records: Records
 ) -> dict[str, Evaluated]:
     """Every commit of any suite, in the order of their first runs."""
     commits: dict[str, Evaluated] = {}
@@ -98,25 +207,46 @@ def _evaluated(
         entry = standing.shown
         known = commits.setdefault(sha, Evaluated(standing.entries[0].name))
         known.on_main |= any(one.role == "main" for one in standing.entries)
-        if entry.role != "chosen":
-            known.baseline = known.baseline or records[entry.key].baseline
+        if entry.role not in ("chosen", "monitor"):
+            known.baseline = known.baseline or records(entry).baseline
     return commits
 
 
-def _history(
-    suite: str, found: Mapping[str, Standing], records: Mapping[str, Record], lines: Sequence[Line]
+def _drawn(
+    suite: str, history: History, found: Mapping[str, Standing], lines: Sequence[Line]
 ) -> SuiteHistory:
-    own = [replace(one, commits=[sha for sha in one.commits if sha in found]) for one in lines]
-    points = {}
+    """Each commit's point, and after it a point for each of its monitoring runs."""
+    points, nights = {}, dict[str, list[str]]()
     for sha, standing in found.items():
-        entry = standing.shown
-        record = records[entry.key]
-        points[sha] = Point(
-            subject=record.subject,
-            timestamp=record.timestamp,
-            state=entry.state,
+        onset = history.onset_of(sha)
+        points[sha] = replace(
+            _point(standing.shown, history.shown(sha)[1]),
             accepted=standing.acceptance is not None,
-            metrics=record.metrics,
-            report=next(iter(record.reports.values()), None),
+            reason=standing.record(standing.acceptance).reason if standing.acceptance else "",
+            since=onset.since if onset else None,
         )
+    for sha, standing in history.listing.monitors.items():
+        for entry in standing.entries:
+            nights.setdefault(sha, []).append(name := f"{sha}@{entry.name}")
+            points[name] = replace(_point(entry, standing.record(entry)), monitoring=True)
+    own = (
+        replace(
+            line,
+            commits=[
+                one for sha in line.commits for one in (sha, *nights.get(sha, ())) if one in points
+            ],
+        )
+        for line in lines
+    )
     return SuiteHistory(suite, [line for line in own if line.commits], points)
+
+
+def _point(entry: Entry, record: Record) -> Point:
+    return Point(
+        subject=record.subject,
+        timestamp=record.timestamp,
+        state=entry.state,
+        accepted=False,
+        metrics=record.metrics,
+        report=next(iter(record.reports.values()), None),
+    )

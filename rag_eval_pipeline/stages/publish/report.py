@@ -5,20 +5,27 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import asdict, replace
+
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import RagEvalError
-from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.records import Document
+from rag_eval_pipeline.git import Commit, GitError
+from rag_eval_pipeline.graph.summary import trend_figures
+from rag_eval_pipeline.records import Case, Document, Reply
+from rag_eval_pipeline.reports.case_names import questions_named
 from rag_eval_pipeline.reports.changes import move_table, moves
-from rag_eval_pipeline.reports.files import MAIN_KIND, publish
+from rag_eval_pipeline.reports.evidence import Retrieved, add_evidence
+from rag_eval_pipeline.reports.files import MAIN_KIND, newest_page, publish
+from rag_eval_pipeline.reports.headline import headline
 from rag_eval_pipeline.reports.markdown import summary_markdown
-from rag_eval_pipeline.reports.model import CaseRow, SuiteReport
+from rag_eval_pipeline.reports.model import CaseRow, SuiteReport, SuiteSummary
 from rag_eval_pipeline.reports.wording import one_line
+from rag_eval_pipeline.stages.attempts.attempts import Attempts
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.publish.baseline_commit import describe_baseline
 from rag_eval_pipeline.stages.publish.dashboard import rebuild_dashboard
-from rag_eval_pipeline.stages.publish.evidence import show_evidence
 from rag_eval_pipeline.stages.publish.findings import gather_findings
+from rag_eval_pipeline.stages.publish.notifying import notify
+from rag_eval_pipeline.stages.publish.restating import outdated_reports
 from rag_eval_pipeline.stages.results import (
     ComparisonResult,
     ReportResult,
@@ -27,8 +34,9 @@ from rag_eval_pipeline.stages.results import (
 )
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.attempts import Manifest
+from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import read_document
-from rag_eval_pipeline.store.ledger import Ledger, MetricFigures, Record, Standing
+from rag_eval_pipeline.store.ledger import Failure, Ledger, MetricFigures, Onset, Record, Role
 
 _WORST_CASES = 5
 
@@ -41,23 +49,32 @@ def build_report(
     results: Sequence[StageResult],
 ) -> SuiteReport:
     """`results` are those of every step, for their errors and warnings."""
-    workspace, repository = scorer.workspace, scorer.workspace.repository
+    workspace = scorer.workspace
     summary, rows = gather_findings(scorer, layers, comparison, results)
     describe_baseline(workspace, scorer.suite.plan.name, commit, summary)
-    report = SuiteReport(
-        suite=scorer.suite.plan.name,
-        commit_sha=commit.key,
-        commit_subject=repository.subject(commit.sha) if repository and commit.sha else "",
-        timestamp=datetime.now(UTC),
-        summary=summary,
-        cases=rows,
-        titles=_titles(workspace.documents(scorer.suite.corpus), rows),
-    )
+    summary.questions = questions_named(summary, rows)
+    report = new_report(workspace, scorer.suite.plan.name, commit, summary)
+    report.cases, report.titles = rows, _titles(workspace.documents(scorer.suite.corpus), rows)
     current = next((layer.attempt for layer in layers if not layer.error), None)
     key = comparison.baseline_attempt
     earlier = read_document(workspace.store, key, Manifest) if key else None
     show_evidence(scorer.attempts, report, earlier, current)
     return report
+
+
+def new_report(
+    workspace: Workspace, suite: str, commit: Commit, summary: SuiteSummary
+) -> SuiteReport:
+    """A report that has no cases yet."""
+    repository = workspace.repository
+    return SuiteReport(
+        suite=suite,
+        commit_sha=commit.key,
+        commit_subject=repository.subject(commit.sha) if repository and commit.sha else "",
+        timestamp=datetime.now(UTC),
+        summary=summary,
+        cases=[],
+    )
 
 
 def _titles(documents: Iterable[Document], rows: Sequence[CaseRow]) -> dict[str, str]:
@@ -73,48 +90,95 @@ def _titles(documents: Iterable[Document], rows: Sequence[CaseRow]) -> dict[str,
 def publish_report(
     workspace: Workspace, commit: Commit, report: SuiteReport, comparison: ComparisonResult
 ) -> ReportResult:
-    store, summary = workspace.store, report.summary
+    store, summary, restated = workspace.store, report.summary, list[ReportResult]()
     keys = publish(store, report)
     if commit.reproducible and not summary.limited:
-        ledger, record = Ledger(store, report.suite), _record(report, keys, comparison)
-        seen = ledger.standings().get(commit.key, Standing()).entries
-        ledger.add(commit.key, summary.verdict, comparison.role, record, seen)
-        try:
-            rebuild_dashboard(workspace)
-        except RagEvalError as error:
-            summary.warnings.append(redact(f"The dashboard was not updated. {error}"))
+        role: Role = "monitor" if summary.monitoring else comparison.role
+        _enter(store, report, role, _record(report, keys, comparison))
+        restated = follow_up(workspace, report.suite, summary.warnings)
     if problem := store.unpublished():
         summary.add_error(redact(problem))
-    summary.reports = {kind: store.location(key) for kind, key in keys.items()}
-    markdown = summary_markdown(report)
-    link = store.link(keys[MAIN_KIND])
+    return replace(_result(store, report, keys), restated=restated)
+
+
+def follow_up(workspace: Workspace, suite: str, warnings: list[str]) -> list[ReportResult]:
+    """After a new entry in the ledger: restate what it changes, notify, and redraw the dashboard.
+
+    Returns the restated reports. What cannot be done is added to `warnings`, and fails no run.
+    """
+    store, restated = workspace.store, list[ReportResult]()
+    try:
+        history = workspace.history(suite)
+        for report, record in outdated_reports(store, history):
+            keys, summary = publish(store, report), report.summary
+            told = replace(
+                record, reports=keys, baseline=summary.baseline_sha, failures=_failures(summary)
+            )
+            _enter(store, report, "restated", told)
+            restated.append(_result(store, report, keys))
+            warnings.append(
+                f"With this, {report.commit_sha[:10]} stands as: {summary.verdict}. "
+                + headline(summary, report.commit_sha)
+            )
+        if workspace.config.notify:
+            history = workspace.history(suite) if restated else history
+            warnings += notify(workspace.config.notify, store, history, suite)
+        rebuild_dashboard(workspace)
+    except RagEvalError as error:
+        warnings.append(redact(f"The dashboard was not updated. {error}"))
+    return restated
+
+
+def _enter(store: Store, report: SuiteReport, role: Role, record: Record) -> None:
+    ledger = Ledger(store, report.suite)
+    seen = [entry for entry in ledger.listing().entries if entry.commit == report.commit_sha]
+    ledger.add(report.commit_sha, report.summary.verdict, role, record, seen)
+
+
+def _result(store: Store, report: SuiteReport, keys: dict[str, str]) -> ReportResult:
+    report.summary.reports = {kind: store.location(key) for kind, key in keys.items()}
     worse = [move for move in moves(report) if move.drop > 0][:_WORST_CASES]
     return ReportResult(
-        commit=commit.key,
-        summary=summary,
+        commit=report.commit_sha,
+        subject=report.commit_subject,
+        summary=report.summary,
         worst_cases=move_table(worse) if worse else None,
-        markdown=markdown,
-        link=link,
+        markdown=summary_markdown(report),
+        link=store.link(keys[MAIN_KIND]),
     )
 
 
 def _record(report: SuiteReport, keys: dict[str, str], comparison: ComparisonResult) -> Record:
     summary = report.summary
+    scored = {
+        name: MetricFigures(metric.mean, metric.scored, metric.interval)
+        for name, metric in summary.metrics.items()
+    }
+    counted = {
+        name: MetricFigures(value, 0) for name, value in trend_figures(summary.graph).items()
+    }
     return Record(
         timestamp=report.timestamp,
         attempt=summary.attempt,
         subject=report.commit_subject,
         baseline=summary.baseline_sha,
-        metrics={
-            name: MetricFigures(metric.mean, metric.scored, metric.interval)
-            for name, metric in summary.metrics.items()
-        },
+        metrics=scored | counted,
         reports=keys,
         terms=comparison.terms,
         overturns=comparison.overturns,
-        unstable=comparison.unstable,
-        asked_again=comparison.asked_again,
+        failures=_failures(summary),
+        **asdict(comparison.footing),
     )
+
+
+def _failures(summary: SuiteSummary) -> dict[str, Failure]:
+    return {
+        gate.name: Failure(
+            gate.metric, gate.against, Onset(gate.since, gate.unevaluated) if gate.since else None
+        )
+        for gate in summary.gates
+        if gate.blocking and gate.verdict == "fail"
+    }
 
 
 def add_to_step_summary(markdown: str, warnings: list[str]) -> None:
@@ -124,3 +188,53 @@ def add_to_step_summary(markdown: str, warnings: list[str]) -> None:
                 page.write(markdown + "\n")
         except OSError as error:
             warnings.append(f"GITHUB_STEP_SUMMARY cannot be written: {error.strerror}.")
+
+
+# What git and the store know of the baseline: its subject, its report, and what changed since.
+
+
+_MOST_FILES = 100
+
+
+def describe_baseline(
+    workspace: Workspace, suite: str, commit: Commit, summary: SuiteSummary
+) -> None:
+    """Add them to `summary`. What a shallow clone does not hold is left empty."""
+    baseline, repository = summary.baseline_sha, workspace.repository
+    if baseline is None:
+        return
+    summary.baseline_report = newest_page(workspace.store, suite, baseline)
+    if repository is None or commit.sha is None:
+        return
+    try:
+        summary.baseline_subject = repository.subject(baseline)
+        files = repository.changed_files(baseline, commit)
+    except GitError:
+        return
+    summary.changed_files, summary.changed_file_count = files[:_MOST_FILES], len(files)
+
+
+# Reads both sides' stored replies and corpora, for the passages that a report shows.
+
+
+def show_evidence(
+    attempts: Attempts, report: SuiteReport, baseline: Manifest | None, current: Manifest | None
+) -> None:
+    """A committed baseline has no attempt, and so no passages. A fault here costs no verdict."""
+    cases = {case.id: case for case in attempts.suite.cases}
+    try:
+        add_evidence(report, cases, _retrieved(attempts, baseline), _retrieved(attempts, current))
+    except RagEvalError as error:
+        for row in report.cases:
+            row.evidence = None
+        report.summary.warnings.append(redact(f"The report shows no passages. {error}"))
+
+
+def _retrieved(attempts: Attempts, attempt: Manifest | None) -> Retrieved:
+    if attempt is None:
+        return Retrieved()
+
+    def reply(case: Case) -> Reply | None:
+        return next((one.reply for one in attempts.replies(attempt).of([case])[case.id]), None)
+
+    return Retrieved(reply, lambda: attempts.replies(attempt).documents)

@@ -13,13 +13,17 @@ from rag_eval_pipeline.inputs.passages import find_passages
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
 from rag_eval_pipeline.records import Case, Document
 from rag_eval_pipeline.stages.results import CasesResult, CorpusResult
-from rag_eval_pipeline.stages.suite.checks import with_checks, with_gradable_rubrics
+from rag_eval_pipeline.stages.suite.checks import (
+    skipped_assertions,
+    with_checks,
+    with_gradable_rubrics,
+)
+from rag_eval_pipeline.stages.suite.corpus import git_renames
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.suite.renames import git_renames
 from rag_eval_pipeline.stages.suite.reviewed import with_reviewed_labels
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.targets.file import without_replies
-from rag_eval_pipeline.verdict.groups import grouping_warnings
+from rag_eval_pipeline.verdict.statistics import grouping_warnings
 
 # Public sets miss a few documents; past this share, labels and corpus do not belong together.
 _MOST_MISSING = 0.1
@@ -28,14 +32,16 @@ _ALWAYS_FEW = 2
 
 def load_cases(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | None) -> CasesResult:
     """Raises for a golden set that cannot be used, and for a gate that it makes pointless."""
-    golden = _read(workspace, plan, corpus)
+    # Metrics that a suite names may read the metadata, or need no label.
+    golden = _read(workspace, plan, corpus).settled(needs_labels=plan.config.metrics is None)
+    on_assertions = skipped_assertions(workspace, plan, golden)
     content = corpus.content if corpus else None
     cases, warnings = _resolved(workspace, plan, _picked(golden.cases, plan), content)
     cases, remarks = with_reviewed_labels(workspace, plan, cases, content)
     warnings += remarks
     cases, on_checks = with_checks(workspace, plan, cases, content)
     cases, on_rubrics = with_gradable_rubrics(workspace, plan, cases)
-    warnings += [*on_checks, *on_rubrics, *grouping_warnings(cases)]
+    warnings += [*on_assertions, *on_checks, *on_rubrics, *grouping_warnings(cases)]
     for gate in plan.gates:
         for rule in gate.rules:
             warnings += rule.check(gate, cases, plan.config.min_grade, plan.repeats)

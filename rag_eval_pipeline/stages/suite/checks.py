@@ -1,19 +1,29 @@
 """From what a suite and its cases say must hold, to the checks that are run."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
 
+import msgspec
 from msgspec.structs import replace
 
 from rag_eval_pipeline.config import ChecksConfig
 from rag_eval_pipeline.errors import ConfigError, InputError, counted, some_of
+from rag_eval_pipeline.inputs.cases import GoldenSet
+from rag_eval_pipeline.inputs.filters import conditions
+from rag_eval_pipeline.inputs.golden.promptfoo import SKIPPED, why_not_run
 from rag_eval_pipeline.inputs.id_map import build_id_map
 from rag_eval_pipeline.inputs.labels import is_pattern, match_names
-from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
+from rag_eval_pipeline.inputs.patterns import valid_pattern
 from rag_eval_pipeline.inputs.problems import Unreadable
+from rag_eval_pipeline.inputs.schemas import schema_validator
+from rag_eval_pipeline.inputs.wanted_calls import wanted_call
+from rag_eval_pipeline.metrics.checks.assertions import members, with_members
+from rag_eval_pipeline.metrics.checks.by_model import metric_of
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.rubrics import RUBRIC
-from rag_eval_pipeline.records import LISTED_CHECKS, Case, Check
+from rag_eval_pipeline.records import FILTER, LISTED_CHECKS, ON_CALLS, Case, Check
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.workspace import Workspace
@@ -34,13 +44,67 @@ def with_checks(
                 yield Check(kind, value, ids=named, only_answer=shared.look_in == "answer")
         if owner.json_schema is not None:
             yield Check("json_schema", owner.json_schema)
+        if owner.max_steps is not None:
+            yield Check("max_steps", owner.max_steps)
 
+    # A filter that is not sent cannot be kept to.
+    excused = {*shared.skip, *getattr(plan.target and plan.target.options, "ignore", ())}
     for_all, checked = list(checks_of(shared)), []
     for case in cases:
-        own = [*checks_of(case), *case.assertions]
+        own = [*checks_of(case), *_without(case.assertions, shared.skip)]
+        own += _filter_checks(case, excused)
         checks = (*own, *(check for check in for_all if check not in own))
         checked.append(replace(case, checks=checks) if checks else case)
     return checked, [*_ungated(plan, checked), *([] if corpus else _unverified(ids, cases))]
+
+
+def _filter_checks(case: Case, excused: Set[str]) -> Iterator[Check]:
+    for name, wanted in conditions(case.filters):
+        if excused.isdisjoint(("filters", f"filters.{name}")):
+            yield Check(FILTER, {name: wanted})
+
+
+def skipped_assertions(workspace: Workspace, plan: SuitePlan, golden: GoldenSet) -> list[str]:
+    """A warning of those that `checks.skip` names. Raises for any other that cannot be run."""
+    skip = plan.config.checks.skip
+    kinds = Counter(check.type for case in golden.cases for check in with_members(case.assertions))
+    obstacles: dict[str, str] = {}
+    for unrun in golden.unrun:
+        if unrun.obstacle not in skip and not _is_skipped(unrun.kind, skip):
+            obstacles.setdefault(unrun.obstacle, f"{unrun.place}: {why_not_run(unrun)}.")
+    for kind in kinds:
+        try:
+            if (metric := metric_of(kind)) and not _is_skipped(kind, skip):
+                metric.check()
+                SuiteModels(workspace, plan.config, plan.entry).check([metric])
+        except ConfigError as error:
+            obstacles[kind] = f"'{kind}': {error}"
+    if obstacles:
+        raise InputError(
+            "Some assertions cannot be run:" + "".join(f"\n  {why}" for why in obstacles.values()),
+            "To go on without them, put this in the suite:\n"
+            f"checks: {{skip: {json.dumps([*skip, *sorted(obstacles)], ensure_ascii=False)}}}",
+        )
+    left_out = Counter(unrun.kind for unrun in golden.unrun)
+    left_out.update({kind: count for kind, count in kinds.items() if _is_skipped(kind, skip)})
+    listed = ", ".join(f"{count:,} '{kind}'" for kind, count in left_out.items())
+    return [f"Assertions that are not run, as 'checks.skip' says: {listed}."] * bool(listed)
+
+
+def _is_skipped(kind: str, skip: Sequence[str]) -> bool:
+    return kind in skip or kind.removeprefix("not-") in skip
+
+
+def _without(checks: Sequence[Check], skip: Sequence[str]) -> Iterator[Check]:
+    """Within a set, a skipped assertion keeps its weight and counts as holding."""
+    for check in checks:
+        inner = [
+            next(_without([member], skip), Check(SKIPPED, weight=member.weight))
+            for member in members(check)
+        ]
+        if not _is_skipped(check.type, skip):
+            value = msgspec.json.decode(msgspec.json.encode(inner)) if inner else check.value
+            yield replace(check, value=value)
 
 
 def with_gradable_rubrics(
@@ -72,11 +136,12 @@ def _valid(plan: SuitePlan) -> ChecksConfig:
             schema_validator(shared.json_schema)
         kinds = ("must_match", "must_not_match")
         patterns = {kind: list(map(valid_pattern, getattr(shared, kind))) for kind in kinds}
+        calls = {kind: list(map(wanted_call, getattr(shared, kind))) for kind in ON_CALLS}
     except Unreadable as error:
         raise ConfigError(
             f"suites.{plan.entry}.checks: {error}.", "Correct it and run again."
         ) from None
-    return shared.model_copy(update=patterns)
+    return shared.model_copy(update={**patterns, **calls})
 
 
 def _forbidden_ids(

@@ -9,10 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel
 from rag_eval_pipeline.llm.providers.ollama import Ollama
-from rag_eval_pipeline.llm.reading import read_prose
 from rag_eval_pipeline.llm.writing import answering_request
 from rag_eval_pipeline.metrics.unwritten import UNWRITTEN
 from rag_eval_pipeline.models.sentences import sentence_spans

@@ -17,7 +17,11 @@ from rag_eval_pipeline.metrics.judge import Judge
 from rag_eval_pipeline.metrics.judged import JudgedMetric
 from rag_eval_pipeline.metrics.judges.local import LOCAL, Local, LocalOptions
 from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.points import COVERAGE
+from rag_eval_pipeline.models.languages import language_of
 from rag_eval_pipeline.options import parse_options
+from rag_eval_pipeline.records import Case
+from rag_eval_pipeline.stages.suite.language import case_texts, steady_language
 from rag_eval_pipeline.stages.workspace import Workspace
 
 _NAME_ONE = "Set 'llm' in the configuration, or pass --provider."
@@ -40,6 +44,20 @@ class SuiteModels:
         self._suite = suite
         self._entry = entry
         self._opened: list[LanguageModel] = []
+        self._cases: Sequence[Case] = ()
+        self._are_the_suites = False
+
+    def speak_as(self, cases: Sequence[Case], *, are_the_suites: bool = False) -> None:
+        """Give the cases whose language chooses the local models, before anything is scored."""
+        if cases:
+            self._cases, self._are_the_suites = cases, are_the_suites
+
+    @cached_property
+    def language(self) -> str:
+        """That of the cases, as an ISO code."""
+        if self._are_the_suites:
+            return steady_language(self._workspace.store, self._entry, self._cases)
+        return language_of(case_texts(self._cases))
 
     @cached_property
     def llm(self) -> LanguageModel | None:
@@ -75,7 +93,12 @@ class SuiteModels:
             block = overlaid(self._llm_block, own, where, variables=False)
             model = self._open(overlaid(block, flags, where, variables=False), where)
         model = model or self.llm
-        return ModelJudge(model) if model else self._local({}, where)
+        if model is None:
+            return self._local({}, where)
+        listed = (self._suite and self._suite.metrics) or ()
+        names = [entry if isinstance(entry, str) else entry.get("name") for entry in listed]
+        covers = COVERAGE in (str(name).casefold() for name in names)
+        return ModelJudge(model, self._local({}, where), one_reading=covers)
 
     @cached_property
     def assessor(self) -> Assessor:
@@ -88,17 +111,25 @@ class SuiteModels:
                 )
             return ModelAssessor(self.llm)
         options = given if isinstance(given, AssessorConfig) else AssessorConfig()
-        return LocalAssessor(options, workspace.config.folder, workspace.store, workspace.progress)
+        return LocalAssessor(
+            options,
+            workspace.config.folder,
+            workspace.store,
+            workspace.progress,
+            lambda: self.language,
+        )
 
     def check(self, metrics: Iterable[Metric[Any]]) -> None:
         """Raise for a wrong option, and for whatever a judged metric or `write_answers` lacks."""
         llm, judge = self.llm, self.judge
         for metric in metrics:
             if isinstance(metric, JudgedMetric):
-                judge.check(metric.task)
+                metric.own_judge(judge).check(metric.task)
             elif metric.family == "assessed":
                 self.assessor.check()
-        if self._suite and self._suite.unlabelled == "assess":
+        # By default it is needed only once a ranking gate fails, and most runs never load it.
+        suite = self._suite
+        if suite and suite.unlabelled == "assess" and "unlabelled" in suite.model_fields_set:
             self.assessor.check()
         if self._suite and self._suite.write_answers and not self._workspace.options.rescore:
             if llm is None:
@@ -112,8 +143,10 @@ class SuiteModels:
         self.check(metrics)
         yield from (model.greet() for model in self._opened)
         judged = [metric for metric in metrics if isinstance(metric, JudgedMetric)]
-        if judged and isinstance(self.judge, Local):
-            yield f"The local judge has {self.judge.identity(judged[0].task)['model']}."
+        for metric in judged:
+            if isinstance(judge := metric.own_judge(self.judge), Local):
+                yield f"The local judge has {judge.identity(metric.task)['model']}."
+                break
 
     def usage(self) -> dict[str, dict[str, int]]:
         totals: dict[str, Counter[str]] = {}
@@ -158,7 +191,13 @@ class SuiteModels:
 
     def _local(self, given: Block, where: str) -> Judge:
         workspace, options = self._workspace, parse_options(LocalOptions, given, where)
-        return Local(options, workspace.config.folder, workspace.store, workspace.progress)
+        return Local(
+            options,
+            workspace.config.folder,
+            workspace.store,
+            workspace.progress,
+            lambda: self.language,
+        )
 
 
 def _is_local(provider: object) -> bool:

@@ -46,6 +46,8 @@ class SuitePlan:
     graph: GraphOptions | None = None
     # Its key under `variants`; empty for the suite's own target.
     variant: str = ""
+    # `evaluate` asks this of a suite that nothing else could fail.
+    holds_every_case: bool = False
 
     @property
     def top_k(self) -> int | None:
@@ -72,10 +74,25 @@ class SuitePlan:
     def can_ask_earlier_commits(self) -> bool:
         return self.follows_commit and self.config.baseline.evaluate is not False
 
-    def gated_by(self, gates: Sequence[Gate]) -> "SuitePlan":
+    @property
+    def can_ask_earlier_commits_today(self) -> bool:
+        """Whether `confirm` can learn how an earlier commit answers now, and so see drift."""
+        return (
+            self.can_ask_earlier_commits and not self.recorded and self.config.confirm is not False
+        )
+
+    @property
+    def has_default_gates(self) -> bool:
+        """Which they are depends on the labels, so `gates` does not list them."""
+        return self.target is not None and "default" in self.config.gates
+
+    def together(self, gates: Sequence[Gate]) -> list[Gate]:
+        """The gates, each knowing whether it confirms and how many share a false alarm."""
         can_ask_again = self.target is not None and not self.recorded
-        wish = self.config.confirm is not False
-        return replace(self, gates=sharing_false_alarms(gates, wish, can_ask_again))
+        return sharing_false_alarms(gates, self.config.confirm is not False, can_ask_again)
+
+    def gated_by(self, gates: Sequence[Gate]) -> "SuitePlan":
+        return replace(self, gates=self.together(gates))
 
     @property
     def repeats(self) -> int:
@@ -87,14 +104,11 @@ class SuitePlan:
         return digest(self.config.stated())[:16]
 
     @property
-    def can_block(self) -> bool:
-        return any(gate.blocking for gate in self.gates)
-
-    @property
     def awaiting_baseline(self) -> list[bool]:
-        """For each gate that needs the baseline commit, whether it blocks."""
+        """For each gate that needs the baseline commit, whether to have none is an error in CI."""
         diffed = self.graph and self.graph.diff and not self.graph.baseline
-        return [gate.blocking for gate in self.gates if gate.needs_baseline] + [True] * bool(diffed)
+        own = [gate.blocking for gate in self.gates if gate.needs_baseline]
+        return own + [True] * bool(diffed) + [False] * self.has_default_gates
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -246,7 +260,7 @@ def _metrics_and_gates(
                 f"{where}.metrics lists {metric.name} twice, with different options.", "Keep one."
             )
     gates = []
-    for config in suite.gates:
+    for config in suite.own_gates:
         listed = {name.casefold(): metric for name, metric in metrics.items()}
         gated = metrics.get(config.metric or "") or listed.get((config.metric or "").casefold())
         if config.metric and gated is None:

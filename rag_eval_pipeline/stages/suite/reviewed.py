@@ -14,8 +14,8 @@ from rag_eval_pipeline.inputs.label_file import Label, read_labels, strongest, t
 from rag_eval_pipeline.inputs.sources import local_path
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
 from rag_eval_pipeline.records import Case, Document
+from rag_eval_pipeline.stages.suite.corpus import git_renames
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.suite.renames import git_renames
 from rag_eval_pipeline.stages.workspace import Workspace
 
 
@@ -40,12 +40,13 @@ def references_digest(case: Case) -> str:
     return text_digest(*case.answers) if case.answers and case.answer_origin == "given" else ""
 
 
-def todays_labels(workspace: Workspace, plan: SuitePlan, corpus: str | None) -> list[Label]:
-    """The suite's labels, with the documents that git has renamed under their new ids."""
-    labels = read_labels(label_path(workspace.config, plan))
+def under_todays_ids(
+    workspace: Workspace, plan: SuitePlan, corpus: str | None, labels: Sequence[Label]
+) -> list[Label]:
+    """The labels, with the documents that git has renamed under their new ids."""
     named = {label.document for label in labels if label.document}
     if not named or not corpus or named <= (known := workspace.document_ids(corpus)):
-        return labels
+        return list(labels)
     moved = git_renames(workspace, plan, None, known)
     return [
         replace(label, document=moved[label.document]) if label.document in moved else label
@@ -57,7 +58,8 @@ def with_reviewed_labels(
     workspace: Workspace, plan: SuitePlan, cases: list[Case], corpus: str | None
 ) -> tuple[list[Case], list[str]]:
     """The cases, whose ids are already the corpus's, with the file's labels; and warnings."""
-    labels = todays_labels(workspace, plan, corpus)
+    path = label_path(workspace.config, plan)
+    labels = under_todays_ids(workspace, plan, corpus, read_labels(path))
     if not labels:
         return cases, []
     named = {label.document for label in labels if label.document}
@@ -77,8 +79,7 @@ def with_reviewed_labels(
         and label.case in wordings
         and wordings[label.case] not in by_wording
     }
-    name = label_path(workspace.config, plan).name
-    return reviewed, [f"{name}: {warning}" for warning in applying.warnings(reworded)]
+    return reviewed, [f"{path.name}: {warning}" for warning in applying.warnings(reworded)]
 
 
 @dataclass

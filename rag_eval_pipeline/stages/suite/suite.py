@@ -10,11 +10,13 @@ from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.table import default_metrics, make_metric
 from rag_eval_pipeline.metrics.unwritten import as_if_written
-from rag_eval_pipeline.records import Case
+from rag_eval_pipeline.records import Case, has_written_checks
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, checks_layer
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.rules.checks import with_default_gate
+from rag_eval_pipeline.verdict.rules.default import WHOLE_LIST, default_gates
+from rag_eval_pipeline.verdict.rules.golden_set import every_case_gate
 
 _DEFAULT_K = 10
 
@@ -37,8 +39,20 @@ class Suite:
 
     @property
     def gates(self) -> list[Gate]:
-        """The plan's, and the one that the cases' checks bring."""
-        return with_default_gate(self.plan.gates, self.metrics)
+        return self.gates_with(())
+
+    def gates_with(self, metrics: Sequence[Metric[Any]]) -> list[Gate]:
+        """The plan's, the one that checks bring, and the default ones.
+
+        `metrics` may add to the suite's own, as when reference answers have been written.
+        """
+        plan, every = self.plan, {metric.name: metric for metric in (*self.metrics, *metrics)}
+        gates = with_default_gate(plan.gates, self.metrics)
+        if plan.has_default_gates:
+            taken = {gate.name for gate in gates}
+            defaults = default_gates(list(every.values()), listed=plan.config.metrics is not None)
+            gates += [gate for gate in defaults if gate.name not in taken]
+        return plan.together([*gates, *[every_case_gate()] * plan.holds_every_case])
 
     @property
     def can_block(self) -> bool:
@@ -73,8 +87,13 @@ def metrics_for(plan: SuitePlan, cases: Sequence[Case]) -> list[Metric[Any]]:
     Checks are run whatever the list says.
     """
     meant = [as_if_written(case) for case in cases]
-    defaults = default_metrics(meant) if plan.config.metrics is None else []
+    defaults = default_metrics(meant, plan.config.k) if plan.config.metrics is None else []
+    if plan.has_default_gates and any(metric.family == "retrieval" for metric in defaults):
+        defaults.append(whole := make_metric(WHOLE_LIST))
+        # Few lists are long enough to hold every relevant document, so it fails no case.
+        whole.is_named, whole.advisory = False, True
     if any(case.checks for case in cases):
         defaults.append(make_metric(CHECKS))
         defaults[-1].layer = checks_layer(plan.config, plan.metrics)
+        defaults[-1].is_named = has_written_checks(cases)
     return list(({metric.name: metric for metric in defaults} | dict(plan.metrics)).values())

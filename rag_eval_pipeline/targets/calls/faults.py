@@ -3,6 +3,7 @@
 from typing import Literal
 
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import TargetError, printable
 from rag_eval_pipeline.retries import seconds_to_wait
 from rag_eval_pipeline.targets.calls.options import CallOptions
@@ -79,13 +80,13 @@ def connect_fault(call: str, reason: BaseException | str) -> Fault:
 
 
 def broken_fault(call: str, reason: BaseException | str) -> Fault:
-    return Fault(f"The connection broke during {call}: {_said(reason)}.", kind="transient")
+    return Fault(f"The connection broke during {call}: {excerpt(_said(reason))}.", kind="transient")
 
 
 def redirect_fault(status: int, call: str, location: str) -> Fault:
     return Fault(
-        f"HTTP {status} from {call} redirects to {location.partition('?')[0]}, which was not "
-        "followed.",
+        f"HTTP {status} from {call} redirects to {excerpt(location.partition('?')[0])}, which "
+        "was not followed.",
         "If that address is the right one, write it as the URL.",
         status=status,
     )
@@ -102,9 +103,8 @@ def size_fault(call: str, options: CallOptions) -> Fault:
 
 
 def excerpt(text: str, length: int = 200) -> str:
-    """The start of a body, on one line. Secrets go first: a cut could leave half of one."""
-    line = " ".join(redact(text).split(maxsplit=length)[:length])
-    return f"«{line[:length]}{'…' if len(line) > length else ''}»" if line else "(empty body)"
+    """Stands in a message for what the system said. Only a terminal and the store get the text."""
+    return withhold(text, length)
 
 
 def _said(reason: BaseException | str) -> str:

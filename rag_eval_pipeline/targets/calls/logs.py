@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.errors import printable
+from rag_eval_pipeline.credentials.striking import redact_log
+from rag_eval_pipeline.credentials.withheld import withhold_lines
 
 _KEPT_BYTES = 5_000_000
 _TAIL_LINES, _TAIL_WIDTH = 20, 300
@@ -22,11 +22,10 @@ def read_log(path: Path) -> str:
             start = content[:_KEPT_BYTES].rpartition(b"\n")[0]
             end = file.read(_KEPT_BYTES).partition(b"\n")[2]
             content = b"%b\n[%d bytes left out]\n%b" % (start, size - len(start + end), end)
-    return redact(content.decode(errors="replace"))
+    return redact_log(content.decode(errors="replace"))
 
 
 def log_ending(path: Path) -> str:
-    """Lines to append to a message about the process, or nothing."""
-    lines = [line for line in read_log(path).splitlines() if line.strip()][-_TAIL_LINES:]
-    shown = "".join(f"\n  | {printable(line[:_TAIL_WIDTH])}" for line in lines)
-    return f" Its log ends:{shown}" if lines else ""
+    """A sentence to append to a message about the process, or nothing."""
+    lines = [line[:_TAIL_WIDTH] for line in read_log(path).splitlines() if line.strip()]
+    return f" Its log ends: {withhold_lines(lines[-_TAIL_LINES:])}" if lines else ""

@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from rag_eval_pipeline.options import Options
-from rag_eval_pipeline.retries import backoff_after
 
 
 class CallOptions(Options):
@@ -27,7 +26,3 @@ class CallOptions(Options):
     @property
     def max_reply_bytes(self) -> int:
         return int(self.max_reply_mb * 1_000_000)
-
-    def backoff_after(self, retries: int) -> float:
-        """For plug-ins that wait by themselves."""
-        return backoff_after(self.backoff, retries)

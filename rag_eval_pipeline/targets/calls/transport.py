@@ -6,7 +6,8 @@ Only this uses aiohttp. httpx2, which makes every other call, is too slow for be
 import asyncio
 import json
 import ssl
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -36,6 +37,8 @@ class HttpReply:
     text: str
     # Such as "POST http://host/query", for messages.
     call: str
+    # For each part of the body: how many bytes had come with it, and after how many milliseconds.
+    arrivals: Sequence[tuple[int, float]] = ()
 
     def json(self) -> Any:
         """The decoded body. A proxy's HTML page or half a document is a transient fault."""
@@ -72,9 +75,13 @@ class HttpTransport:
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         accept: Collection[int] = (),
+        shown_url: str | None = None,
     ) -> HttpReply:
-        """`body` is sent as JSON. Any status but 2xx and those in `accept` raises a `Fault`."""
-        call = f"{method} {url.partition('?')[0]}"
+        """`body` is sent as JSON. Any status but 2xx and those in `accept` raises a `Fault`.
+
+        Messages name `shown_url`, where `url` may hold a variable's value.
+        """
+        call = f"{method} {(shown_url or url).partition('?')[0]}"
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         sent = {"Content-Type": "application/json"} if content else {}
         sent = {
@@ -93,9 +100,10 @@ class HttpTransport:
         except TimeoutError:
             raise faults.timeout_fault(call, self._options) from None
         except ValueError as error:
-            raise Fault(f"{call} cannot be sent: {error}", "Check the URL and headers.") from None
+            cause = f"{call} cannot be sent: {excerpt(str(error))}."
+            raise Fault(cause, "Check the URL and headers.") from None
         except aiohttp.ClientResponseError as error:
-            raise faults.broken_fault(call, excerpt(error.message)) from None
+            raise faults.broken_fault(call, error.message) from None
         except (aiohttp.ClientError, OSError) as error:
             raise faults.broken_fault(call, error) from None
         if not 200 <= reply.status < 300 and reply.status not in accept:
@@ -112,6 +120,7 @@ class HttpTransport:
         self, method: str, url: URL, headers: Mapping[str, str], content: bytes | None, call: str
     ) -> HttpReply:
         self._session = self._session or _new_session()
+        started = time.perf_counter()
         for _ in range(_MOST_REDIRECTS + 1):
             async with self._session.request(
                 method,
@@ -124,8 +133,7 @@ class HttpTransport:
             ) as response:
                 status, location = response.status, response.headers.get("location")
                 if status not in _REDIRECTS or not location:
-                    text = await self._read(response, call)
-                    return HttpReply(status, response.headers, text, call)
+                    return await self._read(response, call, started)
             onward = url.join(URL(location))
             keeps_method = method == "GET" or status in _KEEPING_THE_METHOD
             if not (keeps_method and _same_origin(url, onward)):
@@ -133,23 +141,29 @@ class HttpTransport:
             url = onward
         raise Fault(f"{call} redirects in a circle.", "Check the URL.")
 
-    async def _read(self, response: aiohttp.ClientResponse, call: str) -> str:
+    async def _read(self, response: aiohttp.ClientResponse, call: str, started: float) -> HttpReply:
         limit = self._options.max_reply_bytes if response.ok else ERROR_BODY_BYTES
-        body = bytearray()
+        body, arrivals = bytearray(), []
         async for chunk in response.content.iter_any():
             body += chunk
+            arrivals.append((len(body), (time.perf_counter() - started) * 1000))
             if len(body) > limit:
                 if response.ok:
                     raise faults.size_fault(call, self._options)
                 break
+        text = _as_text(body, response.charset)
+        return HttpReply(response.status, response.headers, text, call, arrivals)
+
+
+def _as_text(body: bytearray, charset: str | None) -> str:
+    try:
+        # JSON is UTF-8 whatever the header says; the header decides only for other bytes.
+        return body.decode("utf-8-sig")
+    except UnicodeDecodeError:
         try:
-            # JSON is UTF-8 whatever the header says; the header decides only for other bytes.
-            return body.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            try:
-                return body.decode(response.charset or "utf-8", "replace")
-            except LookupError:
-                return body.decode("utf-8", "replace")
+            return body.decode(charset or "utf-8", "replace")
+        except LookupError:
+            return body.decode("utf-8", "replace")
 
 
 @cache

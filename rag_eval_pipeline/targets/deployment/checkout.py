@@ -6,6 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import TargetError
 from rag_eval_pipeline.git import GitError, Repository
 
@@ -104,7 +105,7 @@ def _fetch_submodule(copy: Repository, path: str, settings: dict[str, str]) -> N
     except GitError as error:
         raise TargetError(
             f"The submodule '{path}' is not on this machine as the commit has it, and could not "
-            f"be fetched: {error.cause}",
+            f"be fetched: {withhold(error.cause, 500)}",
             "Fetch it in your clone, or set 'submodules: false' under 'launch'.",
         ) from error
 

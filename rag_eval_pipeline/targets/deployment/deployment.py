@@ -10,19 +10,22 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from rag_eval_pipeline.credentials import read_secret
+from rag_eval_pipeline.credentials.striking import protect_written
+from rag_eval_pipeline.credentials.withheld import keep_withheld
+from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Binding, Document
 from rag_eval_pipeline.targets.base import Preparation, TargetContext
 from rag_eval_pipeline.targets.calls.event_loop import EventLoop
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
+from rag_eval_pipeline.targets.calls.faults import Fault
 from rag_eval_pipeline.targets.calls.transport import HttpReply
 from rag_eval_pipeline.targets.deployment import environment, probes
 from rag_eval_pipeline.targets.deployment.launch import Launch
 from rag_eval_pipeline.targets.deployment.options import LaunchOptions, VersionOptions
 from rag_eval_pipeline.targets.deployment.placeholders import fill_text
-from rag_eval_pipeline.targets.deployment.version import VersionEndpoint, names_commit
+from rag_eval_pipeline.targets.deployment.version import VersionEndpoint, as_shown, names_commit
 from rag_eval_pipeline.targets.fields import origin_of, same_site
 from rag_eval_pipeline.targets.uploads.destination import IndexStatus, Surroundings
 from rag_eval_pipeline.targets.uploads.options import AnyUpload
@@ -96,6 +99,8 @@ class Deployment:
 
     def check(self) -> None:
         launch, version, upload = self._options.launch, self._options.version, self._options.upload
+        for name, text in named_texts(self._options.model_dump(mode="json")):
+            protect_written(text if name.endswith("env") else f"{name}={text}")
         self.upload  # noqa: B018
         if launch:
             self._launchable()
@@ -159,6 +164,7 @@ class Deployment:
             if upload := vars(self).get("upload"):
                 upload.close()
             self._loop.close()
+            keep_withheld(self._context.store.put)
 
     @cached_property
     def upload(self) -> Upload | None:
@@ -256,7 +262,7 @@ class Deployment:
             verified = prepared.index != "built" and not self._context.commit.dirty
             return replace(prepared, index="verified") if verified else prepared
         warning = (
-            f"The index was built by {excerpt(builder)}, not by this commit"
+            f"The index was built by {as_shown(builder)}, not by this commit"
             if builder
             else f"The version endpoint has nothing at {version.index_path}"
         ) + f", {_OLDER_INDEX}"

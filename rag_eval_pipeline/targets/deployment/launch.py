@@ -15,7 +15,6 @@ from pathlib import Path
 
 import msgspec
 
-from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import StoreError, TargetError
 from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.records import Document
@@ -24,13 +23,16 @@ from rag_eval_pipeline.targets.base import TargetContext
 from rag_eval_pipeline.targets.calls.logs import log_ending, read_log
 from rag_eval_pipeline.targets.deployment.checkout import check_out
 from rag_eval_pipeline.targets.deployment.options import LaunchOptions
-from rag_eval_pipeline.targets.deployment.placeholders import fill_command, fill_text
+from rag_eval_pipeline.targets.deployment.placeholders import fill_command
 
 _WARDEN = Path(__file__).with_name("warden.py")
 
 
 class Processes:
-    """Commands are known by an id of the caller's choice. The one called "start" stays up."""
+    """Commands are known by an id such as "build 2". The one called "start" stays up.
+
+    Messages and the log name a command by its id, since its text may hold a key.
+    """
 
     def __init__(
         self,
@@ -44,7 +46,7 @@ class Processes:
     ) -> None:
         self._values = values
         self.log = scratch / "launch.log"
-        self._teardown = {f"teardown {number}": line for number, line in enumerate(teardown)}
+        self._teardown = {f"teardown {number}": line for number, line in enumerate(teardown, 1)}
         self._codes: dict[str, int] = {}
         self._heard = b""
         self._gone = False
@@ -101,7 +103,7 @@ class Processes:
         return False
 
     def finish(self) -> list[str]:
-        """Tear down and stop everything. Returns the teardown commands that failed."""
+        """Tear down and stop everything. Returns the ids of the teardown commands that failed."""
         if self._warden.stdin:
             with suppress(OSError):
                 self._warden.stdin.close()
@@ -110,12 +112,11 @@ class Processes:
         self._warden.wait()
         if self._warden.stdout:
             self._warden.stdout.close()
-        return [line for id_, line in self._teardown.items() if self._codes.get(id_) != 0]
+        return [id_ for id_ in self._teardown if self._codes.get(id_) != 0]
 
     def _command(self, id_: str, command: str) -> dict[str, object]:
         line, variables = fill_command(command, self._values)
-        shown = fill_text(command, self._values)
-        return {"id": id_, "line": line, "variables": variables, "shown": shown}
+        return {"id": id_, "line": line, "variables": variables}
 
     def _send(self, **message: object) -> None:
         if self._warden.stdin:
@@ -234,20 +235,18 @@ class Launch:
         if processes:
             failed = processes.finish()
             place = self._keep_log(processes)
-            for command in failed:
-                logging.getLogger(__name__).warning(
-                    redact(f"Warning: the teardown command `{command}` failed.{place}")
-                )
+            for id_ in failed:
+                logging.getLogger(__name__).warning(f"Warning: the command '{id_}' failed.{place}")
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _run(self, step: str, commands: Sequence[str]) -> None:
         limit = self._options.command_timeout
-        for number, command in enumerate(commands if self._processes else ()):
+        for number, command in enumerate(commands if self._processes else (), 1):
             with self._context.progress.task(f"Running the {step} of {self._context.suite}"):
                 code = self._finished(f"{step} {number}", command, limit)
             if code != 0:
                 ending = f"ran past 'command_timeout', {limit:g} s" if code is None else _end(code)
-                raise self._failure(LaunchError, f"did not {step}: `{command}` {ending}.")
+                raise self._failure(LaunchError, f"did not {step}: its command {number} {ending}.")
 
     def _finished(self, id_: str, command: str, limit: float) -> int | None:
         if self._processes is None:
@@ -276,14 +275,14 @@ class Launch:
     def _exit(self) -> str | None:
         """Exit code 0 is no failure: the command may have put the system in the background."""
         code = self._processes.exit_code("start") if self._processes else None
-        return f"`{self._options.start}` {_end(code)}." if code else None
+        return f"its start command {_end(code)}." if code else None
 
     def _failure(self, kind: type[TargetError], what: str) -> TargetError:
         processes = self._processes
         log = log_ending(processes.log) if processes else ""
         place = self._keep_log(processes) if processes else ""
         return kind(
-            redact(f"{self._name} {what}{log}"),
+            f"{self._name} {what}{log}",
             f"Mend the commit or the suite's 'launch'; commands see only the variables that it "
             f"names.{place}",
         )

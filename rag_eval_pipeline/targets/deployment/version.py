@@ -9,10 +9,11 @@ from typing import Any
 
 from rag_eval_pipeline.errors import TargetError
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.calls.transport import HttpReply
 from rag_eval_pipeline.targets.deployment.options import VersionOptions
-from rag_eval_pipeline.targets.mapping.paths import folded, value_at
+from rag_eval_pipeline.targets.mapping.options import value_at
 
 # Alone, or as `git describe` and package versions write it: v1.2-3-gabc1234, 1.2+abc1234.
 _SHA = re.compile(r"(?<![0-9a-z])g?([0-9a-f]{7,64})(?![0-9a-z])")
@@ -41,6 +42,12 @@ def names_commit(said: str, commit: Commit) -> bool:
         and all(sha.startswith(one) or one.startswith(sha) for one in found)
         and (commit.dirty or "dirty" not in lowered)
     )
+
+
+def as_shown(said: str) -> str:
+    """A version may stand in any message, unlike whatever else the endpoint may have sent."""
+    is_version = re.fullmatch(r"[\w.+-]{1,80}", said) and _SHA.search(said.lower())
+    return f"«{said}»" if is_version else excerpt(said)
 
 
 class VersionEndpoint:
@@ -79,7 +86,7 @@ class VersionEndpoint:
                 said = self.read().commit
                 if names_commit(said, self._commit):
                     return
-                last, remedy = f"It reports {excerpt(said)}.", _REMEDY
+                last, remedy = f"It reports {as_shown(said)}.", _REMEDY
             except Fault as fault:
                 if fault.kind == "fatal":
                     raise
@@ -113,8 +120,8 @@ class VersionEndpoint:
 
     def _refuse_change(self, now: Reported) -> None:
         changes = {
-            f"now reports {excerpt(now.commit)}": not names_commit(now.commit, self._commit),
-            f"now reports an index built by {excerpt(now.index or '')}": (
+            f"now reports {as_shown(now.commit)}": not names_commit(now.commit, self._commit),
+            f"now reports an index built by {as_shown(now.index or '')}": (
                 self._index_noted and now.index != self._index
             ),
         }
@@ -145,6 +152,6 @@ def _usual_place(body: Any) -> Any:
     """Never a search of the whole reply, which may also name the previous or the next commit."""
     if not isinstance(body, dict):
         return body
-    named = {folded(key): value for key, value in body.items()}
+    named = {name_key(key): value for key, value in body.items()}
     texts = [named[name] for name in _USUAL_NAMES if isinstance(named.get(name), str)]
     return next(iter(texts), None)

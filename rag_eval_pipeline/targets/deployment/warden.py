@@ -53,7 +53,7 @@ class _Warden:
 
     def start(self, command: dict[str, Any]) -> int:
         with suppress(OSError):
-            print(f"$ {command['shown']}", file=sys.stderr, flush=True)
+            print(f"--- {command['id']}", file=sys.stderr, flush=True)
         try:
             process = subprocess.Popen(
                 command["line"],

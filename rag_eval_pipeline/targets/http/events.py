@@ -2,13 +2,19 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
+from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.paths import value_or_none
 from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.mapping.paths import decoded, value_or_none
+from rag_eval_pipeline.targets.mapping.options import decoded
 
 UNNAMED = "message"
+# Data that is no part of an answer, such as [DONE] or <END>.
+END_MARK = re.compile(r"[\[<_|]+(stream_)?(done|end|eo[fs]|complete)[\]>_|]+", re.IGNORECASE)
 _SERVER_SENT = "text/event-stream"
 _STARTS_SERVER_SENT = re.compile(r"\s*((:|id:|retry:).*\s+)*(data|event):")
 _JSON_LINES = re.compile(r"application/(x-)?(ndjson|jsonl|json-?lines)", re.IGNORECASE)
@@ -91,7 +97,7 @@ def _lines(text: str) -> list[Event]:
 
 def _line(line: str) -> Event:
     if not _CODED_LINE.match(line):
-        return Event(UNNAMED, line, line if line == "[DONE]" else json.loads(line))
+        return Event(UNNAMED, line, line if END_MARK.fullmatch(line) else json.loads(line))
     name, data = _NAME_OF_CODE.get(line[0], line[0]), json.loads(line[2:])
     return Event(name, line, {"delta": data} if name.endswith("-delta") else data)
 
@@ -101,3 +107,69 @@ def _named(event: Event, named_by: str | None) -> Event:
     given = (value_or_none(named_by, fields), fields.get("type"), fields.get("event"))
     name = next((one for one in given if isinstance(one, str)), UNNAMED)
     return Event(name, event.text, event.data)
+
+
+# How a stream marks its end. A system that marks one stream marks all that are whole.
+
+
+LAST_WORD = re.compile(
+    r"(\w+[_.-])?(done|end|stop|finish(ed)?|completed?|final|close)", re.IGNORECASE
+)
+# These end a part of the stream, and more may follow.
+_ENDS_A_PART = re.compile(
+    r"text|reasoning|block|step|node|tool|item|part|tts|search|retriev|think", re.IGNORECASE
+)
+# An envelope's `data: true` is an end too.
+_END_FLAG = re.compile(r"(is)?(done|closed?|finished|final|end|last|stop|completed?)|data")
+_FINISH_REASONS = (
+    *("finish_reason", "stop_reason", "done_reason"),
+    *("choices[0].finish_reason", "candidates[0].finishReason"),
+)
+# A mark may be followed by the usage, and by another mark.
+_LAST_EVENTS = 3
+
+
+class Ending(IntEnum):
+    """How far a stream is known to have got."""
+
+    UNMARKED = 0
+    # The model has finished. Sources and an end mark may still follow.
+    FINISH_REASON = 1
+    END_MARK = 2
+
+
+def ending_of(events: Sequence[Event], text_path: str | None) -> Ending:
+    """`text_path` is where events have the answer's pieces."""
+    text = events[-1].text.strip()
+    # Where all of an event's data is text, a last "done" may be a word of the answer.
+    is_a_word = text_path == "$" and events[-1].name != text and not END_MARK.fullmatch(text)
+    if any(mark != {"end": text} or not is_a_word for mark in end_marks(events)):
+        return Ending.END_MARK
+    last = [event for event in events[-_LAST_EVENTS:] if not _ENDS_A_PART.search(event.name)]
+    has_reason = any(value_or_none(_FINISH_REASONS, event.data) for event in last)
+    has_status = any(LAST_WORD.fullmatch(str(value_or_none("status", e.data))) for e in last[-1:])
+    return Ending.FINISH_REASON if has_reason or has_status else Ending.UNMARKED
+
+
+def end_marks(events: Sequence[Event]) -> Iterator[dict[str, str]]:
+    """Each `stream` option that would know this stream's end, the latest event's first."""
+    earlier, text = events[:-_LAST_EVENTS], events[-1].text.strip() if events else ""
+    if END_MARK.fullmatch(text) or LAST_WORD.fullmatch(text):
+        yield {"end": text}
+    for event in reversed(events[-_LAST_EVENTS:]):
+        is_once = sum(other.name == event.name for other in events) == 1
+        if _ENDS_A_PART.search(event.name) and LAST_WORD.fullmatch(event.name):
+            continue
+        if is_once and LAST_WORD.fullmatch(event.name):
+            yield {"end": event.name}
+        for path in _end_flags(event.data):
+            if not any(value_or_none(path, other.data) is True for other in earlier):
+                yield {"end_flag": path}
+
+
+def _end_flags(data: Any) -> Iterator[str]:
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if value is True and _END_FLAG.fullmatch(name_key(key)):
+            yield key
+        elif key.isidentifier():
+            yield from (f"{key}.{inner}" for inner in _end_flags(value))

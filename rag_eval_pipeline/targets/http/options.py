@@ -1,23 +1,23 @@
 """The options of an http target."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue, model_validator
 
+from rag_eval_pipeline.credentials.written import refuse_written_secrets
 from rag_eval_pipeline.errors import suggest
-from rag_eval_pipeline.options import Options
-from rag_eval_pipeline.targets.fields import Address, JsonPath, Texts
-from rag_eval_pipeline.targets.http.presets import PRESETS
-from rag_eval_pipeline.targets.live import LiveOptions
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping, over
-from rag_eval_pipeline.targets.mapping.paths import Paths
-from rag_eval_pipeline.targets.mapping.secrets import (
+from rag_eval_pipeline.options import Options, over
+from rag_eval_pipeline.targets.fields import (
     AccessOptions,
+    Address,
+    JsonPath,
+    Texts,
     refuse_secrets_in_url,
-    refuse_written_secrets,
 )
+from rag_eval_pipeline.targets.live import LiveOptions
+from rag_eval_pipeline.targets.mapping.options import Paths, ReplyMapping
 from rag_eval_pipeline.targets.mapping.templates import check_template, placeholders
 
 Method = Annotated[Literal["POST", "GET", "PUT"], BeforeValidator(lambda given: str(given).upper())]
@@ -71,7 +71,8 @@ class Endpoint(AccessOptions):
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
-        refuse_written_secrets([self.params, self.body])
+        refuse_written_secrets(self.params, in_request_line=True)
+        refuse_written_secrets(self.body)
         check_template(self.request)
         if placeholders("/".join(self.url.split("/")[:3])) - {"port", "commit", "suite"}:
             raise ValueError("a case cannot choose the host of 'url'")
@@ -113,3 +114,58 @@ class HttpOptions(Endpoint, LiveOptions):
             raise ValueError(f"there is no preset '{name}'. {suggest(name, PRESETS)}")
         preset = PRESETS[name](str(given["url"]))
         return over(preset, {**given, "url": preset["url"]})
+
+
+# Options for well-known interfaces. The user's own go on top.
+
+
+# It comes in pieces, and the last event has none.
+_STREAMED_REFUSAL = "events[?@.data.choices[0].delta.refusal > ''].data.choices[0].delta.refusal"
+
+
+def _openai(url: str) -> dict[str, Any]:
+    place, mark, query = url.partition("?")
+    if place.rstrip("/").endswith("/v1"):
+        place = f"{place.rstrip('/')}/chat/completions"
+    return {
+        "url": place + mark + query,
+        "body": {"messages": "{messages}"},
+        "stream": {"text": "choices[0].delta.content", "end": ["[DONE]"]},
+        "reply": {
+            "answer": "choices[0].message.content",
+            "refusal": ["choices[0].message.refusal", _STREAMED_REFUSAL],
+            "metadata": {"model": "model", "finish_reason": "choices[0].finish_reason"},
+        },
+    }
+
+
+def _graphbridge(url: str) -> dict[str, Any]:
+    prefix = url.rstrip("/").removesuffix("/ask")
+    return {
+        "url": f"{prefix}/ask",
+        "body": {"question": "{question}", "history": "{history}"},
+        # Its deltas are provisional: a refusal can still withdraw them.
+        "stream": {"end": ["verified", "refused", "error"]},
+        "reply": {
+            "answer": "verified.answer",
+            "citations": "verified.citations",
+            "refusal": "refused.reason",
+            "answered": "verified",
+            "input_tokens": "receipt.inputTokens",
+            "output_tokens": "receipt.outputTokens",
+        },
+        # The stream only counts its evidence, so the same search is made again to see it.
+        "search": {
+            "url": f"{prefix}/search",
+            "body": {"query": "{question}", "limit": "{k}"},
+            "question_from": "retrieved.rewrite.standalone",
+            "k_from": "retrieved.items",
+            "reply": {"sources": "passages"},
+        },
+    }
+
+
+PRESETS: dict[str, Callable[[str], dict[str, Any]]] = {
+    "openai": _openai,
+    "graphbridge": _graphbridge,
+}

@@ -1,15 +1,27 @@
 """Folds a stream's events into one document, so that the same paths read streams and JSON."""
 
+import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.messages import TOOL
+from rag_eval_pipeline.inputs.paths import root_of, value_or_none
 from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.http.events import UNNAMED, Event, read_events
+from rag_eval_pipeline.targets.fields import as_list
+from rag_eval_pipeline.targets.http.events import (
+    END_MARK,
+    UNNAMED,
+    Ending,
+    Event,
+    ending_of,
+    read_events,
+)
 from rag_eval_pipeline.targets.http.options import StreamOptions
-from rag_eval_pipeline.targets.http.pieces import answer_pieces, are_cumulative, joined, piece_of
-from rag_eval_pipeline.targets.mapping.paths import first_key, folded, value_or_none
 
 # Names of events with which a server says that it gave up. An end mark may still follow.
 _GAVE_UP = re.compile(r"abort(ed)?|cancell?ed|response\.failed", re.IGNORECASE)
@@ -24,8 +36,12 @@ class Folded:
 
     document: dict[str, Any] = field(default_factory=dict)
     answer: str | None = None
+    # What an agent said before its last call of a tool.
+    preamble: str = ""
     # Fields that a later event replaced, so that the last value is only a part.
     overwritten: set[str] = field(default_factory=set)
+    ending: Ending = Ending.END_MARK
+    first_token_ms: float | None = None
 
 
 def fold(reply: HttpReply, options: StreamOptions) -> Folded:
@@ -35,10 +51,12 @@ def fold(reply: HttpReply, options: StreamOptions) -> Folded:
     _refuse_aborted(reply, events)
     _refuse_truncated(reply, events, options, marked=len(content) < len(events))
     result = Folded()
+    if not (options.end or options.end_flag or any(map(_is_error, events))):
+        result.ending = ending_of(events, options.text)
     for event in content:
         fields = dict(event.data) if isinstance(event.data, dict) else {}
         if piece_of(event, options) is not None:
-            fields.pop(first_key(options.text or "") or "", None)
+            fields.pop(root_of(options.text or "") or "", None)
         elif event.name != UNNAMED:
             fields = {event.name: event.data or event.name == "error" or None} | fields
             # An empty list of sources is a result too.
@@ -50,8 +68,26 @@ def fold(reply: HttpReply, options: StreamOptions) -> Folded:
             sends = "only new text" if options.cumulative else "all the text so far"
             remedy = f"Set 'stream.cumulative' to {str(not options.cumulative).lower()}."
             raise reply.fault(f"has {sends} in each event", remedy)
-        result.answer = joined(pieces, options.cumulative)
+        earlier = answer_pieces(content[: last_message_start(content, options)], options)
+        # Pieces that were withdrawn later are gone already, and a sentence may go on after a tool.
+        goes_on = re.match(r" [a-z]|[,.]", "".join(pieces[len(earlier) :]))
+        count = len(earlier) * (pieces[: len(earlier)] == earlier and not goes_on)
+        result.preamble = joined(pieces[:count], options.cumulative)
+        result.answer = joined(pieces[count:], options.cumulative)
+        result.first_token_ms = _first_token_ms(reply, content, options)
     return result
+
+
+def _first_token_ms(reply: HttpReply, events: list[Event], options: StreamOptions) -> float | None:
+    """When the first event came that has text for the reader. Status and reasoning have none."""
+    end = 0
+    for event in events:
+        last_line = event.text.rpartition("\n")[2]
+        end = reply.text.find(last_line, end) + len(last_line)
+        if "".join(answer_pieces([event], options)).strip():
+            size = len(reply.text[:end].encode())
+            return next((round(ms, 3) for so_far, ms in reply.arrivals if so_far >= size), None)
+    return None
 
 
 def _without_end_marks(events: list[Event], options: StreamOptions) -> list[Event]:
@@ -81,16 +117,21 @@ def _refuse_truncated(
             for event in reversed(events)
         )
         # After an error, which is reported as such, a stream may just stop.
-        if not (ended or any(e.name == "error" or value_or_none("error", e.data) for e in events)):
+        if not (ended or any(map(_is_error, events))):
             marks = [*options.end, *([f"{options.end_flag}: true"] if options.end_flag else [])]
             raise reply.fault(f"ends without {' or '.join(marks)}", kind="transient")
     unfinished = not reply.text.endswith(("\n", "\r"))
     last = events[-1] if events else None
+    text = last.text.strip() if last else ""
     whole = last and (
-        not isinstance(last.data, str) or last.text.strip() in (*options.end, "[DONE]")
+        not isinstance(last.data, str) or text in options.end or END_MARK.fullmatch(text)
     )
     if last is None or (unfinished and not whole):
         raise reply.fault("is a stream that was cut short", kind="transient")
+
+
+def _is_error(event: Event) -> bool:
+    return event.name == "error" or bool(value_or_none("error", event.data))
 
 
 def _merge(result: Folded, fields: dict[str, Any]) -> None:
@@ -102,7 +143,7 @@ def _merge(result: Folded, fields: dict[str, Any]) -> None:
         if name == "error" and earlier:
             continue
         if earlier and not _continues(earlier, value):
-            result.overwritten.add(folded(name))
+            result.overwritten.add(name_key(name))
         result.document[name] = value
 
 
@@ -111,3 +152,110 @@ def _continues(earlier: Any, later: Any) -> bool:
     if type(earlier) is type(later) and isinstance(later, str | list):
         return bool(later[: len(earlier)] == earlier)
     return bool(earlier == later)
+
+
+# Puts a streamed answer together from its pieces, without the model's reasoning.
+
+
+REASONING = re.compile(r"reasoning|think|thought", re.IGNORECASE)
+# Part of an answer, although it reads as JSON.
+_FOOTNOTE = re.compile(r"\s*\[[\d, ]+\]\s*")
+_TOOL_CALLS = ("tool", "tool_calls", "choices[0].delta.tool_calls", "message.tool_calls")
+_REASONING_FLAGS = ("thought", "thinking", "is_thinking", "is_reasoning")
+
+
+def piece_of(event: Event, options: StreamOptions) -> str | None:
+    """The text that an event has where the options say, be it reasoning or answer."""
+    named = as_list(options.event)
+    if options.text is None or (named is not None and event.name not in named):
+        return None
+    if options.text == "$":
+        is_prose = isinstance(event.data, str) or _FOOTNOTE.fullmatch(event.text)
+        is_text = options.event or (event.name == UNNAMED and is_prose)
+        return event.text if is_text and not END_MARK.fullmatch(event.text) else None
+    piece = None if event.name == "error" else value_or_none(options.text, event.data)
+    return piece if isinstance(piece, str) else None
+
+
+def answer_pieces(events: Sequence[Event], options: StreamOptions) -> list[str]:
+    """The pieces that a reader would see at the end, in order."""
+    pieces: list[str] = []
+    is_thinking, step_start = False, 0
+    holder = (options.text or "").rpartition(".")[0] or "$"
+    for event in events:
+        # The AI SDK withdraws the text of a step that it tries again.
+        if event.name == "start-step":
+            step_start = len(pieces)
+        elif event.name == "reset-step":
+            del pieces[step_start:]
+        beside = value_or_none(holder, event.data)
+        beside = beside if isinstance(beside, dict) else {}
+        # RAGFlow sends reasoning in the answer's own field, between two flags.
+        is_thinking = (is_thinking or beside.get("start_to_think") is True) and (
+            beside.get("end_to_think") is not True
+        )
+        piece = piece_of(event, options)
+        if piece is None or is_thinking or _is_reasoning(event, beside, options):
+            continue
+        # Dify's moderation withdraws what was sent so far.
+        pieces = [] if event.name.endswith("_replace") else pieces
+        pieces.append(piece.removeprefix("</think>") if beside.get("end_to_think") else piece)
+    return _unquoted(pieces) if options.text == "$" else pieces
+
+
+def last_message_start(events: Sequence[Event], options: StreamOptions) -> int:
+    """The place of the last event that calls a tool, and that is followed by more of the answer."""
+    last = len(events) - 1
+    while last > 0 and not "".join(answer_pieces(events[last : last + 1], options)).strip():
+        last -= 1
+    calls = (at for at in reversed(range(last)) if _calls_a_tool(events[at]))
+    return next((at for at in calls if not piece_of(events[at], options)), 0)
+
+
+def _calls_a_tool(event: Event) -> bool:
+    kind = value_or_none(("content_block.type", "item.type"), event.data) or event.name
+    return bool(TOOL.search(str(kind)) or value_or_none(_TOOL_CALLS, event.data))
+
+
+def joined(pieces: Sequence[str], cumulative: bool) -> str:
+    """The answer. A last piece that says it all once more stands in for the others."""
+    *earlier, last = [piece for piece in pieces if piece] or [""]
+    so_far = "".join(earlier)
+    return last if cumulative or _restates(last, so_far) else so_far + last
+
+
+def are_cumulative(pieces: Sequence[str], fewest: int) -> bool | None:
+    """Whether pieces hold all the text so far. None where fewer than `fewest` are there to tell."""
+    texts = [piece.strip() for piece in dict.fromkeys(pieces) if piece.strip()]
+    # The last is often revised: citation marks are put in, or reasoning is taken out.
+    if len(texts) > 2:
+        texts, fewest = texts[:-1], fewest - 1
+    if len(texts) < max(fewest, 2):
+        return None
+    growing = sum(b.startswith(a.removesuffix("</think>")) for a, b in pairwise(texts))
+    return growing > (len(texts) - 1) / 2
+
+
+def _is_reasoning(event: Event, beside: dict[str, Any], options: StreamOptions) -> bool:
+    if options.event is None and REASONING.search(event.name):
+        return True
+    kind = beside.get("type")
+    is_typed = kind != event.name and isinstance(kind, str) and REASONING.search(kind)
+    return bool(is_typed) or any(beside.get(flag) is True for flag in _REASONING_FLAGS)
+
+
+def _restates(last: str, so_far: str) -> bool:
+    """Whether `last` is the text so far, at most with some marks put in."""
+    if len(so_far) < 4 or so_far.isdigit() or not last.lstrip().startswith(so_far.lstrip()[:4]):
+        return False
+    remaining = iter(last)
+    return len(last) <= 3 * len(so_far) and all(c in remaining for c in "".join(so_far.split()))
+
+
+def _unquoted(pieces: list[str]) -> list[str]:
+    """Many servers send each piece as a JSON string. One quotation among bare pieces is text."""
+    try:
+        values = [json.loads(piece) for piece in pieces if piece]
+    except (ValueError, RecursionError):
+        return pieces
+    return values if all(isinstance(one, str) for one in values) else pieces

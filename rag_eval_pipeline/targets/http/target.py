@@ -1,22 +1,115 @@
 """Calls an HTTP endpoint once a case, and a search endpoint after it where there is one."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace as with_fields
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.records import Request, Source
+from rag_eval_pipeline.errors import TargetError
+from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.paths import each_path, root_of, value_or_none
+from rag_eval_pipeline.records import Outcome, Reply, Request, Source
+from rag_eval_pipeline.targets.base import Deliver
 from rag_eval_pipeline.targets.calls.caller import Caller
 from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.transport import HttpTransport
+from rag_eval_pipeline.targets.calls.transport import HttpReply, HttpTransport
 from rag_eval_pipeline.targets.fields import same_site
-from rag_eval_pipeline.targets.http.endpoint import EndpointClient, Exchange
-from rag_eval_pipeline.targets.http.options import HttpOptions, SearchEndpoint
-from rag_eval_pipeline.targets.live import Answered, LiveTarget
-from rag_eval_pipeline.targets.mapping.paths import each_path, value_or_none
-from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind
+from rag_eval_pipeline.targets.http.events import Ending, is_stream
+from rag_eval_pipeline.targets.http.options import Endpoint, HttpOptions, SearchEndpoint
+from rag_eval_pipeline.targets.http.streams import fold
+from rag_eval_pipeline.targets.live import Answered, LiveTarget, timed
+from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind, read_secrets
+
+# One try at one endpoint: fill the request in, send it, and read the reply.
+
+
+class Exchange(NamedTuple):
+    reply: Reply
+    # What the reply's paths were applied to.
+    document: Any
+    # None for a reply that came whole.
+    ending: Ending | None = None
+    latency_ms: float = 0.0
+    first_token_ms: float | None = None
+
+
+class EndpointClient:
+    """Constructing one reads its secrets, and raises if one is missing."""
+
+    def __init__(self, endpoint: Endpoint, transport: HttpTransport) -> None:
+        read_secrets(endpoint.request)
+        self._endpoint = endpoint
+        self._transport = transport
+        self._bearer = endpoint.bearer()
+        self._reader = ReplyReader(endpoint.reply)
+        self._reading = asyncio.Lock()
+        self.usual_ending = Ending.UNMARKED
+        """The furthest that any stream has got. One that stops before that was cut short."""
+
+    async def exchange(self, filling: Filling) -> Exchange:
+        received, latency_ms = await timed(self.send(filling))
+        # One reply for each turn of the loop. Read in a batch, replies would hold back each
+        # other's next requests, and those that arrive meanwhile would seem slower than they are.
+        async with self._reading:
+            await asyncio.sleep(0)
+            return self.read(received)._replace(latency_ms=latency_ms)
+
+    async def send(self, filling: Filling, accept: Collection[int] = ()) -> HttpReply:
+        """Any status but 2xx and those in `accept` raises a `Fault`."""
+        request = self._endpoint.request
+        return await self._transport.send(
+            self._endpoint.method,
+            filling.text(request["url"], escape=partial(quote, safe="")),
+            body=filling.data(request["body"]),
+            params=filling.data(request["params"]),
+            headers=self._bearer | filling.texts(request["headers"]),
+            accept=accept,
+            shown_url=filling.deployed(request["url"]),
+        )
+
+    def read(self, received: HttpReply) -> Exchange:
+        """Raises a `Fault` for a reply that is broken, or that the mapping does not fit."""
+        what, mapping = (
+            f"The reply (HTTP {received.status}) to {received.call}",
+            self._endpoint.reply,
+        )
+        if not is_stream(received):
+            plain = received.headers.get("content-type", "").lower().startswith("text/plain")
+            document = received.text if plain and mapping.answer == "$" else received.json()
+            return Exchange(self._reader.read(document, what), document)
+        stream = fold(received, self._endpoint.stream)
+        if stream.ending < self.usual_ending:
+            raise received.fault(
+                "is a stream that was cut short: it lacks the end mark of the other replies",
+                "If whole streams can end in several ways, list them all under 'stream.end'.",
+                kind="transient",
+            )
+        paths = (mapping.answer, mapping.sources, mapping.citations)
+        for key in (root_of(path) for some in paths for path in each_path(some)):
+            # Where the pieces are the answer, what is left under their field is not read.
+            leftover = key == root_of(self._endpoint.stream.text or "")
+            if key and name_key(key) in stream.overwritten and not leftover:
+                raise received.fault(
+                    f"has a different '{key}' in several events",
+                    "For pieces of the answer set 'stream.text'; for lists use a path that "
+                    "starts at 'events'.",
+                )
+        streamed = None if stream.answer is None else (stream.answer, stream.preamble)
+        reply = self._reader.read(stream.document, what, streamed)
+        self.usual_ending = stream.ending
+        return Exchange(reply, stream.document, stream.ending, first_token_ms=stream.first_token_ms)
+
+
+# Calls an HTTP endpoint once a case, and a search endpoint after it where there is one.
+
+
+# Streams that wait for another to show an end mark. An interrupted run loses those that wait.
+_MOST_WAITING = 50
 
 
 class HttpTarget(LiveTarget[HttpOptions]):
@@ -25,6 +118,9 @@ class HttpTarget(LiveTarget[HttpOptions]):
         'Put "{history}" (or "{session}", if the server keeps the conversation), "{filters}" or '
         '"{filters.NAME}" in each request\'s body'
     )
+
+    # The least complete ending among the streams that were delivered.
+    _weakest_ending = Ending.END_MARK
 
     @classmethod
     def sends_case_id(cls, options: HttpOptions) -> bool:
@@ -59,6 +155,41 @@ class HttpTarget(LiveTarget[HttpOptions]):
                 used[-1] -= {"session"}
         return list(dict.fromkeys(part for one in used for part in left_behind(request, one)))
 
+    def ask(self, requests: Sequence[Request], deliver: Deliver) -> None:
+        """A stream without an end mark waits, and is asked again if a later one has the mark."""
+        waiting: list[tuple[Ending, Outcome]] = []
+        cut: list[Request] = []
+
+        def release(most_waiting: int) -> None:
+            while len(waiting) > most_waiting:
+                ending, outcome = waiting.pop(0)
+                if ending < self._asking.usual_ending:
+                    cut.append(outcome.request)
+                else:
+                    self._weakest_ending = min(self._weakest_ending, ending)
+                    deliver(outcome)
+
+        def receive(outcome: Outcome) -> None:
+            ending = self._endings.pop(id(outcome.request), None)
+            if ending is None or ending is Ending.END_MARK:
+                deliver(outcome)
+            else:
+                waiting.append((ending, outcome))
+                release(_MOST_WAITING)
+
+        super().ask(requests, receive)
+        release(0)
+        if cut:
+            self.ask(cut, deliver)
+
+    def confirm(self) -> None:
+        super().confirm()
+        if self._weakest_ending < self._asking.usual_ending:
+            raise TargetError(
+                "The first streams were cut short: they lack the end mark of the later ones.",
+                "Run again. With the mark under 'stream.end', each cut stream is retried at once.",
+            )
+
     async def answer(self, request: Request) -> Answered:
         async def send(filling: Filling) -> tuple[Filling, Exchange]:
             return filling, await self._asking.exchange(filling)
@@ -71,8 +202,9 @@ class HttpTarget(LiveTarget[HttpOptions]):
                 _as_rewritten(filling, self.options.search, first.document)
             )
             reply = replace(reply, sources=sources)
+        self._endings[id(request)] = first.ending
         # The search is the evaluator's own; a real client waits only for the first call.
-        return Answered(reply, first.latency_ms)
+        return Answered(reply, first.latency_ms, first.first_token_ms)
 
     def new_conversation(self, request: Request) -> Filling:
         filling = self.filling(request)
@@ -103,6 +235,11 @@ class HttpTarget(LiveTarget[HttpOptions]):
             return sources
 
         return await self._search_caller.call(attempt)
+
+    @cached_property
+    def _endings(self) -> dict[int, Ending | None]:
+        """By the identity of the request, from its answer until its outcome."""
+        return {}
 
     @cached_property
     def _search_caller(self) -> Caller:

@@ -1,14 +1,53 @@
 """The `reply` block: where a system's reply has each field."""
 
+import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, NonNegativeInt, TypeAdapter
 
 from rag_eval_pipeline.inputs import usage
+from rag_eval_pipeline.inputs.paths import matches
 from rag_eval_pipeline.options import Options
-from rag_eval_pipeline.targets.mapping.paths import Paths
+from rag_eval_pipeline.targets.fields import JsonPath
+
+# Paths as a target's options have them. The language is that of `inputs/paths.py`.
+
+
+def _compiles(given: Any) -> Any:
+    """Checked here, because a union would report a problem once for each of its forms."""
+    for path in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(path, str) or not path.strip():
+            raise ValueError("should be a JSON path such as data.answer, or a list of them")
+        TypeAdapter(JsonPath).validate_python(path)
+    return given
+
+
+# One path, or several of which the first that is found counts.
+Paths = Annotated[str | tuple[str, ...], BeforeValidator(_compiles)]
+
+
+def values_at(path: str, document: Any) -> list[Any]:
+    """Every match of one path."""
+    return [match.value for match in matches(path, document)]
+
+
+def value_at(path: str, document: Any) -> Any:
+    """The first match, or None."""
+    return next(iter(values_at(path, document)), None)
+
+
+def decoded(body: str) -> Any:
+    """A message's body as data, if it is a JSON object or list; any other text as it is."""
+    if body.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(body)
+    return body
+
+
+# The `reply` block: where a system's reply has each field.
+
 
 # In a chat completion, whole or streamed.
 _CHAT_REASONING = tuple(
@@ -34,6 +73,17 @@ class SourceMapping(Options):
     score: Paths | None = None
     start_byte: Paths | None = None
     page: Paths | None = None
+    in_prompt: Paths | None = None
+    """True or false: whether the model was shown it."""
+    metadata: Paths | None = None
+    """The object with the fields that filters name."""
+
+
+class StepMapping(Options):
+    """Paths within one step, for a shape that is not recognised. An item with no tool is none."""
+
+    tool: Paths = ("tool", "name")
+    arguments: Paths = ("arguments", "args", "input")
 
 
 class CitationMapping(Options):
@@ -44,23 +94,30 @@ class CitationMapping(Options):
     start_byte: Paths | None = None
     end_byte: Paths | None = None
     quote: Paths | None = None
+    source_index: Paths | None = None
+    """The place of the cited source among the sources, from 0, in place of `document_id`."""
 
 
 class ReplyMapping(Options):
     """JSON paths. A list tries each in turn, and null turns a field off."""
 
     decode: Paths | None = None
-    """Texts that are JSON. They are decoded first, so that the other paths can go into them."""
+    """Has no effect: every path goes into texts that hold JSON."""
     answer: Paths | None = "answer"
     sources: Paths | None = "sources"
     """The list of sources, best first."""
     searches: bool | None = None
     """Whether the lists under `sources` are separate searches. By default their fields tell."""
     source: SourceMapping = SourceMapping()
+    sources_in_prompt: NonNegativeInt | Paths | None = None
+    """How many of each search's first sources the model is shown, or where the reply says so."""
     split_sources_at: str | None = Field(default=None, min_length=1)
     """For sources that are text, such as "pool.md: It opens…": what follows the id."""
     citations: Paths | None = "citations"
     citation: CitationMapping = CitationMapping()
+    steps: Paths | None = "steps"
+    """The list of an agent's calls of tools, or of the messages or events that hold them."""
+    step: StepMapping = StepMapping()
     abstained: Paths | None = "abstained"
     """True or false."""
     refusal: Paths | None = None
@@ -79,12 +136,3 @@ class ReplyMapping(Options):
     """Reasoning that comes beside the answer. Checks search it too."""
     metadata: dict[str, Paths] = {}
     """Further values to keep with the reply: a name for each, and its path."""
-
-
-def over(preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Options on top of a preset's. Mappings are merged at every depth."""
-    merged = dict(preset)
-    for key, value in given.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = over(merged[key], value) if both else value
-    return merged

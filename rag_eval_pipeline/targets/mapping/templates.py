@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+from rag_eval_pipeline.credentials.written import VARIABLE, variable_value
 from rag_eval_pipeline.errors import suggest
 from rag_eval_pipeline.records import Request
-from rag_eval_pipeline.targets.mapping.secrets import SECRET, secret_value
 
 _OF_THE_CASE = ("question", "k", "history", "messages", "filters", "case_id", "session")
 OF_THE_DEPLOYMENT = ("port", "commit", "checkout", "suite", "corpus")
 _KNOWN = (*_OF_THE_CASE, *OF_THE_DEPLOYMENT)
 _NAME = r"[a-z_]+(?:\.[\w.-]+)?"
 # Doubled braces are how other tools spell a placeholder.
-_TOKEN = re.compile(rf"{SECRET}|\{{\{{ *(?P<doubled>{_NAME}) *\}}\}}|\{{(?P<single>{_NAME})\}}")
+_TOKEN = re.compile(rf"{VARIABLE}|\{{\{{ *(?P<doubled>{_NAME}) *\}}\}}|\{{(?P<single>{_NAME})\}}")
 _FILTER = "filters."
 _ABSENT: Any = object()
 
@@ -77,7 +77,7 @@ class Filling:
 
     def _value(self, token: re.Match[str]) -> Any:
         if token["secret"]:
-            return secret_value(token["secret"])
+            return variable_value(token["secret"])
         name = _name(token)
         if name.startswith(_FILTER):
             return self.request.filters.get(name.removeprefix(_FILTER), _ABSENT)
@@ -129,8 +129,8 @@ def placeholders(template: Any) -> frozenset[str]:
 def read_secrets(template: Any) -> None:
     """Raise for a variable that is not set, before any call is made."""
     for text in texts_in(template):
-        for variable in re.findall(SECRET, text):
-            secret_value(variable)
+        for variable in re.findall(VARIABLE, text):
+            variable_value(variable)
 
 
 def left_behind(request: Request, used: frozenset[str]) -> list[str]:

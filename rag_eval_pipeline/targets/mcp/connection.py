@@ -10,7 +10,7 @@ from rag_eval_pipeline.targets.calls.caller import Caller
 from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.calls.logs import log_ending
 from rag_eval_pipeline.targets.live import timed
-from rag_eval_pipeline.targets.mapping.paths import decoded
+from rag_eval_pipeline.targets.mapping.options import decoded
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
 from rag_eval_pipeline.targets.mcp.sampling import SamplingCallback
 from rag_eval_pipeline.targets.mcp.schemas import Tool

@@ -8,16 +8,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from rag_eval_pipeline.credentials.written import refuse_written_secrets
 from rag_eval_pipeline.errors import ConfigError, suggest
+from rag_eval_pipeline.options import over
 from rag_eval_pipeline.targets.calls.options import CallOptions
-from rag_eval_pipeline.targets.fields import Address, FunctionName, VariableName, as_list, as_text
-from rag_eval_pipeline.targets.live import LiveOptions
-from rag_eval_pipeline.targets.mapping.options import over
-from rag_eval_pipeline.targets.mapping.secrets import (
+from rag_eval_pipeline.targets.fields import (
     AccessOptions,
+    Address,
+    FunctionName,
+    VariableName,
+    as_list,
+    as_text,
     refuse_secrets_in_url,
-    refuse_written_secrets,
 )
+from rag_eval_pipeline.targets.live import LiveOptions
 from rag_eval_pipeline.targets.mapping.templates import check_template, placeholders
 from rag_eval_pipeline.targets.mcp.presets import PRESETS, ToolPreset
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rag_eval_pipeline.errors import ConfigError, some_of, suggest
+from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.paths import each_path, root_of
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.paths import each_path, first_key, folded
 from rag_eval_pipeline.targets.mapping.reader import CONTENT_FIELDS
 from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind, placeholders
 from rag_eval_pipeline.targets.mcp.presets import ToolPreset
@@ -44,7 +45,7 @@ class Tool:
         return list(self.input_schema.get("required") or ())
 
     def argument_for(self, placeholder: str) -> str | None:
-        by_folded = {folded(name): name for name in self.accepted}
+        by_folded = {name_key(name): name for name in self.accepted}
         usual = (by_folded[name] for name in USUAL_NAMES[placeholder] if name in by_folded)
         texts = [name for name in self.required if self.takes(name, "string")]
         return next(usual, texts[0] if placeholder == "question" and len(texts) == 1 else None)
@@ -116,7 +117,7 @@ class Arguments:
     def _filter_arguments(self, request: Request) -> dict[str, str]:
         """A filter goes to the argument of its name: doctype to doctype, doc_type or doc_types."""
         free = {
-            folded(name): name
+            name_key(name): name
             for name in self._tool.accepted
             if not placeholders(self.template.get(name))
         }
@@ -124,7 +125,7 @@ class Arguments:
             name: argument
             for name in request.filters
             if "filters" not in self._used and f"filters.{name}" not in self._used
-            if (argument := free.get(folded(name)) or free.get(f"{folded(name)}s"))
+            if (argument := free.get(name_key(name)) or free.get(f"{name_key(name)}s"))
         }
 
     def _problem(self, arguments: Mapping[str, Any], whole: bool) -> str | None:
@@ -168,7 +169,7 @@ def check_result_mapping(tool: Tool, mapping: ReplyMapping) -> None:
 def reads_wrapper(mapping: ReplyMapping) -> bool:
     """Whether the paths start at the `result` that SDKs put around a list or a text."""
     paths = (path for name in CONTENT_FIELDS for path in each_path(getattr(mapping, name)))
-    return "result" in map(first_key, paths)
+    return "result" in map(root_of, paths)
 
 
 def _check_items(tool: Tool, mapping: ReplyMapping, lists: Iterable[Any], root: Schema) -> None:
@@ -181,9 +182,9 @@ def _check_items(tool: Tool, mapping: ReplyMapping, lists: Iterable[Any], root: 
 
 
 def _require(tool: Tool, option: str, paths: Any, fields: Schema) -> None:
-    keys = [first_key(path) for path in each_path(paths)]
-    present = set(map(folded, fields))
-    if keys and not any(key is None or folded(key) in present for key in keys):
+    keys = [root_of(path) for path in each_path(paths)]
+    present = set(map(name_key, fields))
+    if keys and not any(not key or name_key(key) in present for key in keys):
         raise ConfigError(
             f"{option} reads {some_of(map(str, keys), 6)}, which the result of '{tool.name}' "
             "does not have.",

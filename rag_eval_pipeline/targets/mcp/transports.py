@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import httpx2
 
+from rag_eval_pipeline.credentials.striking import protect_variable
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.targets.calls import faults, transport
 from rag_eval_pipeline.targets.calls.children import kill_group
 from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
 from rag_eval_pipeline.targets.calls.options import CallOptions
-from rag_eval_pipeline.targets.deployment.environment import protect_variable
 from rag_eval_pipeline.targets.mapping.templates import Filling, read_secrets
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
 
@@ -30,6 +30,7 @@ _READABLE = ("application/json", "text/event-stream")
 def watched_client(
     url: str, headers: Mapping[str, str], options: CallOptions
 ) -> httpx2.AsyncClient:
+    """`url` is for messages, so its `${NAME}`s are not filled."""
     call = f"POST {url.partition('?')[0]}"
 
     async def watch(response: httpx2.Response) -> None:
@@ -124,7 +125,7 @@ async def _http(options: ServerOptions, filling: Filling) -> AsyncIterator[Any]:
     url = filling.text(options.url or "", escape=lambda secret: quote(secret, safe=""))
     headers = options.bearer() | filling.texts(options.headers)
     async with (
-        watched_client(url, headers, options) as client,
+        watched_client(filling.deployed(options.url or ""), headers, options) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
         ) as streams,

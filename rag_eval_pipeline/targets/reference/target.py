@@ -6,15 +6,15 @@ from functools import cached_property, partial
 from typing import Any
 
 from rag_eval_pipeline.errors import ModelError, TargetError
+from rag_eval_pipeline.inputs.replies import with_first_shown
 from rag_eval_pipeline.models.embedding_cache import CachedEmbedder
 from rag_eval_pipeline.models.encoders import ENCODER_OWNER, RERANKER_OWNER, CrossEncoderReranker
 from rag_eval_pipeline.models.hub import PinnedModel, pin
 from rag_eval_pipeline.records import Document, Outcome, Request
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target
-from rag_eval_pipeline.targets.reference.indexes import DenseIndex, Embedder
 from rag_eval_pipeline.targets.reference.options import ReferenceOptions
 from rag_eval_pipeline.targets.reference.reader import Reader
-from rag_eval_pipeline.targets.reference.retriever import Retriever
+from rag_eval_pipeline.targets.reference.retriever import DenseIndex, Embedder, Retriever
 
 _QUESTIONS_EMBEDDED_TOGETHER = 512
 
@@ -91,7 +91,8 @@ class ReferenceTarget(Target[ReferenceOptions]):
             sources = self._retriever.search(
                 request.question, self.context.k, history=request.history, filters=request.filters
             )
-            reply = self._reader.read(request.question, sources, history=request.history)
+            shown = with_first_shown(sources, self.options.reader.passages)
+            reply = self._reader.read(request.question, shown, history=request.history)
         except (ModelError, TargetError) as error:
             return Outcome(request, error=str(error))
         return Outcome(request, reply, latency_ms=(time.perf_counter() - started) * 1000)

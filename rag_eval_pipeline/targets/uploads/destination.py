@@ -85,6 +85,9 @@ class Destination(ABC, Generic[OptionsT]):
     def want(self, document: Document) -> None:
         """Called for every document of the corpus, before the first survey."""
 
+    def distrust_history(self) -> None:
+        """Called after the last `want` if documents may have changed without the history."""
+
     def begin(self, same_builder: bool, indexed: int | None) -> None:
         """Called after the last `want`. `same_builder`: this commit sent what is there."""
 

@@ -8,13 +8,14 @@ from typing import Any
 from urllib.parse import urljoin
 
 from rag_eval_pipeline.credentials import read_secret
+from rag_eval_pipeline.credentials.written import fill_headers
 from rag_eval_pipeline.errors import ConfigError, some_of
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.targets.calls.faults import Fault
 from rag_eval_pipeline.targets.calls.transport import HttpReply
 from rag_eval_pipeline.targets.deployment.placeholders import fill_text
 from rag_eval_pipeline.targets.fields import same_site
-from rag_eval_pipeline.targets.mapping.paths import decoded, value_at, values_at
+from rag_eval_pipeline.targets.mapping.options import decoded, value_at, values_at
 from rag_eval_pipeline.targets.mapping.reader import says_it_failed
 from rag_eval_pipeline.targets.uploads.destination import (
     Destination,
@@ -45,6 +46,7 @@ class HttpIngest(Destination[HttpUpload]):
         }
         self._wanted: dict[str, str] = {}
         self._size = 0
+        self._may_have_strays = False
 
     def headers(self) -> dict[str, str]:
         options, around = self.options, self.surroundings
@@ -54,7 +56,8 @@ class HttpIngest(Destination[HttpUpload]):
             raise ConfigError("A header of 'upload' has {token}.", "Add 'token_env' beside it.")
         values = {**around.values, "token": read_secret(variable, "a token") if variable else ""}
         bearer = {"Authorization": "Bearer {token}"} if variable and not placed else {}
-        return {name: fill_text(one, values) for name, one in (bearer | options.headers).items()}
+        headers = bearer | fill_headers(options.headers)
+        return {name: fill_text(value, values) for name, value in headers.items()}
 
     def place(self) -> object:
         # A collection may be named after the commit or the suite, anywhere in the request.
@@ -88,6 +91,14 @@ class HttpIngest(Destination[HttpUpload]):
     def lists(self) -> bool:
         return self.options.list is not None
 
+    def distrust_history(self) -> None:
+        self._may_have_strays = bool(self.history.documents)
+        for id_, sent in self.history.documents.items():
+            sent.digest = ""
+            if id_ in self._wanted and not self.lists:
+                # It may have been removed, and sent again under another id.
+                sent.remote_id = None
+
     def begin(self, same_builder: bool, indexed: int | None) -> None:
         options, owner, sent = self.options, self.surroundings.owner, self.history.documents
         # A target that has lost documents does not say which.
@@ -114,6 +125,8 @@ class HttpIngest(Destination[HttpUpload]):
                 plan.held[id_] = copies.pop(0)
             elif copies and (options.update or options.replaces):
                 plan.update[id_] = copies.pop(0)
+                # Saved before the request is sent, in case the run is killed just after it.
+                sent[id_].digest = ""
             elif not copies:
                 plan.create.add(id_)
             # Without a way to update, the next round creates what this one removes.
@@ -133,6 +146,11 @@ class HttpIngest(Destination[HttpUpload]):
             plan.warnings.append(
                 f"{len(stale):,} uploaded documents have left the corpus and can still be "
                 f"retrieved: {some_of(stale)}. Add 'delete' under 'upload' to remove them."
+            )
+        if self._may_have_strays and (strays := sorted(there.keys() - sent.keys())):
+            plan.warnings.append(
+                f"The target holds documents that this store knows nothing of: {some_of(strays)}. "
+                "If another branch uploaded them, remove them, and share an s3:// store."
             )
         return plan
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
+from rag_eval_pipeline.credentials.written import Headers
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.targets.calls.options import CallOptions
 from rag_eval_pipeline.targets.fields import Address, JsonPath, VariableName, same_site
@@ -14,7 +15,6 @@ Method = Annotated[
     Literal["POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda given: str(given).upper())
 ]
 _FOLDER_NAME = re.compile(r'[^*|\\:"<>?\s.]([^*|\\:"<>?\r\n\t]{0,98}[^*|\\:"<>?\s])?')
-_SECRET_HEADER = re.compile(r"authorization|cookie|token|secret|api-?key", re.IGNORECASE)
 
 
 class UploadOptions(CallOptions):
@@ -106,8 +106,8 @@ class HttpUpload(UploadOptions):
     type: Literal["http"]
     method: Method = "POST"
     body: JsonValue = {"id": "{id}", "title": "{title}", "text": "{text}", "metadata": "{metadata}"}
-    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], str] = {}
-    """A header may hold {token}; without one, the token is sent as a bearer token."""
+    headers: Headers = {}
+    """A header may hold `${NAME}` or {token}. Without {token}, a bearer token is sent."""
     token_env: VariableName | None = None
     """By default the target's, if both are at the same host and port."""
     id_path: JsonPath | None = None
@@ -158,9 +158,6 @@ class HttpUpload(UploadOptions):
                 raise ValueError(
                     "all its URLs get the same credentials, so they need the same host"
                 )
-        for name, value in self.headers.items():
-            if _SECRET_HEADER.search(name) and "{token}" not in value:
-                raise ValueError(f"write {{token}} in the header {name}, and set 'token_env'")
         return self
 
 

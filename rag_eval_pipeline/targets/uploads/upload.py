@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from rag_eval_pipeline.errors import ConfigError, TargetError, some_of
 from rag_eval_pipeline.records import Document, IndexOrigin
 from rag_eval_pipeline.store.documents import encode_document
 from rag_eval_pipeline.targets.base import Preparation, TargetContext
+from rag_eval_pipeline.targets.calls.transport import LOOPBACK
 from rag_eval_pipeline.targets.uploads.destination import Destination, IndexStatus, Surroundings
 from rag_eval_pipeline.targets.uploads.history import Unindexed, UploadHistoryFile
 from rag_eval_pipeline.targets.uploads.http_ingest import HttpIngest
@@ -51,8 +53,12 @@ class Upload:
         if documents is None or not count:
             raise ConfigError("The target has 'upload'.", "Add a 'corpus' to the suite.")
         self.greet()
-        file = UploadHistoryFile(self._context.store, destination.place())
+        is_local = urlsplit(self._options.url).hostname in LOOPBACK
+        file = UploadHistoryFile(self._context.store, destination.place(), is_local)
         destination.history = history = file.history
+        if file.may_be_stale and not self._launched:
+            history.built_by = None
+            destination.distrust_history()
         same_builder = commit.reproducible and history.built_by == commit.key
         gauge = destination.gauge(index_status)
         before = gauge.read() if self._options.wait else None

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from rag_eval_pipeline.errors import counted, some_of
-from rag_eval_pipeline.verdict.patterns.chance import lopsided
-from rag_eval_pipeline.verdict.patterns.leads import Lead, Results, Scene
+from rag_eval_pipeline.verdict.patterns.leads import Lead, Results, Scene, lopsided
 
 _TOP = 3
 _CROWDED_PLACES = 5

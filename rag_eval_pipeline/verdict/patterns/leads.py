@@ -1,6 +1,7 @@
 """What the search for a pattern looks at, and what each of its parts proposes."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -112,3 +113,28 @@ class Lead:
     # All the cases whose replies show the change, whether it could harm them or not.
     reached: Set[str] = frozenset()
     documents: Sequence[str] = ()
+
+
+# Two exact tests on counts. Both are one-sided.
+
+
+def lopsided(these: Sized, those: Sized) -> float:
+    """The sign test: the chance of at least so many `these` among both, for a fair coin."""
+    heads, total = len(these), len(these) + len(those)
+    terms = (_log_choices(total, count) - total * math.log(2) for count in range(heads, total + 1))
+    return min(sum(map(math.exp, terms)), 1.0)
+
+
+def overrepresented(hits: int, drawn: int, marked: int, total: int) -> float:
+    """Fisher's test: the chance of at least `hits` marked cases among `drawn` of the `total`."""
+    terms = (
+        _log_choices(marked, count)
+        + _log_choices(total - marked, drawn - count)
+        - _log_choices(total, drawn)
+        for count in range(hits, min(drawn, marked) + 1)
+    )
+    return min(sum(map(math.exp, terms)), 1.0)
+
+
+def _log_choices(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)

@@ -6,8 +6,7 @@ from statistics import median_low
 
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.records import Document, Source
-from rag_eval_pipeline.verdict.patterns.chance import lopsided
-from rag_eval_pipeline.verdict.patterns.leads import Compared, Lead, Results, Scene
+from rag_eval_pipeline.verdict.patterns.leads import Compared, Lead, Results, Scene, lopsided
 
 # A passage is placed by its last characters, since a title or heading may be put before it.
 _ENDING = 40
@@ -118,6 +117,13 @@ def shorter_passages(scene: Scene) -> Iterator[Lead]:
             lopsided(shorter, longer),
             reached=shorter,
         )
+
+
+def empty_results(scene: Scene) -> Iterator[Lead]:
+    emptied, filled = scene.both_ways(lambda _, old, new: old.sources and new.reply.sources == ())
+    chance = lopsided(emptied, filled)
+    statement = "Searches now come back empty"
+    yield Lead("empty results", statement, "get no result", emptied, chance, reached=emptied)
 
 
 def fewer_passages(scene: Scene) -> Iterator[Lead]:

@@ -1,14 +1,16 @@
-"""Leads in the cases themselves: refusals, tags, and the length of the documents that they need."""
+"""Leads in the cases themselves: refusals, filters, history, tags, and documents' lengths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
 
+from rag_eval_pipeline.inputs.filters import conditions
 from rag_eval_pipeline.metrics.refusals import is_refusal
-from rag_eval_pipeline.verdict.patterns.chance import lopsided
-from rag_eval_pipeline.verdict.patterns.leads import Lead, Scene
+from rag_eval_pipeline.verdict.patterns.leads import Lead, Scene, lopsided
 
 _FEWEST_TAGGED = 3
 _LONG = 1.25
+_NEARLY_ALL = 0.9
 
 
 def refusals(scene: Scene) -> Iterator[Lead]:
@@ -24,6 +26,41 @@ def refusals(scene: Scene) -> Iterator[Lead]:
     ):
         chance = lopsided(cases, reverse)
         yield Lead(f"newly {kind}", statement, f"are newly {kind}", cases, chance, reached=cases)
+
+
+def only_these_changed(scene: Scene) -> Iterator[Lead]:
+    """Filters or history are a cause where the other questions get the results that they got."""
+    changed = scene.where(lambda one: one.before.documents != one.after.documents)
+    empty = changed & scene.where(lambda one: one.after.reply.sources == ())
+    for lead in filters_and_history(scene) if changed else ():
+        if len(changed & lead.cases) >= _NEARLY_ALL * len(changed):
+            asked = lead.trait.replace("have", "with", 1)
+            statement = f"Only questions {asked} get other results"
+            if len(empty) >= _NEARLY_ALL * len(changed):
+                statement = f"Questions {asked} now get no results"
+            yield replace(lead, statement=statement)
+
+
+def filters_and_history(scene: Scene) -> Iterator[Lead]:
+    """One filter comes before all filters together, which say less."""
+    by_name: dict[str, set[str]] = {}
+    for one in scene.cases:
+        for name, _ in conditions(one.case.filters):
+            by_name.setdefault(name, set()).add(one.case.id)
+    worse, better = _moved(scene)
+    filtered = set[str]().union(*by_name.values())
+    # A filter is named only if it holds nearly all the worse cases that have any.
+    groups = [
+        ("filter", f"the filter '{name}'", ids)
+        for name, ids in sorted(by_name.items(), key=lambda pair: (len(pair[1]), pair[0]))
+        if len(ids & worse) >= _NEARLY_ALL * len(filtered & worse)
+    ]
+    groups.append(("filter", "a filter", filtered))
+    groups.append(("history", "earlier turns", scene.where(lambda one: one.case.history)))
+    for kind, what, ids in groups:
+        statement = f"The losses gather in questions with {what}"
+        chance = lopsided(ids & worse, ids & better)
+        yield Lead(kind, statement, f"have {what}", ids, chance, tried=max(len(by_name), 1))
 
 
 def tags(scene: Scene) -> Iterator[Lead]:

@@ -17,22 +17,32 @@ from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.diagnosis import Documents
 from rag_eval_pipeline.verdict.gates import GateResult
 from rag_eval_pipeline.verdict.pairs import Pairs
-from rag_eval_pipeline.verdict.patterns import documents, passages, questions
-from rag_eval_pipeline.verdict.patterns.chance import lopsided, overrepresented
-from rag_eval_pipeline.verdict.patterns.leads import Compared, Lead, Results, Scene
+from rag_eval_pipeline.verdict.patterns import documents, passages, questions, steps
+from rag_eval_pipeline.verdict.patterns.leads import (
+    Compared,
+    Lead,
+    Results,
+    Scene,
+    lopsided,
+    overrepresented,
+)
 
 # Causes come before their effects: shortened documents also give shorter passages, and refusals.
 _SEARCHES = (
+    steps.changed_tools,
     documents.left_the_corpus,
+    questions.only_these_changed,
     passages.only_the_start,
     passages.cut_evidence,
     passages.shorter_passages,
+    passages.empty_results,
     passages.fewer_passages,
     documents.crowding_document,
     documents.no_longer_returned,
     documents.new_documents,
     documents.edited_documents,
     questions.refusals,
+    questions.filters_and_history,
     questions.tags,
     questions.long_documents,
 )

@@ -12,14 +12,12 @@ from rag_eval_pipeline.errors import ConfigError, counted, some_of
 from rag_eval_pipeline.metrics.base import TOLERANCE, Metric
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.verdict.comparison import Pairing
+from rag_eval_pipeline.verdict.confirmation import Sorting
 from rag_eval_pipeline.verdict.gates import Doubt, Gate, GateResult, Rule, worst
-from rag_eval_pipeline.verdict.groups import count_units
 from rag_eval_pipeline.verdict.pairs import Pairs
-from rag_eval_pipeline.verdict.rules.confirmed import Look
+from rag_eval_pipeline.verdict.rules.confirmed import Finding, Look, Margins
 from rag_eval_pipeline.verdict.rules.drops import INSTEAD, max_drop_result
-from rag_eval_pipeline.verdict.statistics import (
-    FALSE_ALARMS,
-)
+from rag_eval_pipeline.verdict.statistics import FALSE_ALARMS, count_units
 
 _ALWAYS_FEW, _MOST_STRANDED = 2, 0.1
 
@@ -29,15 +27,19 @@ class ChangeRule(Rule):
 
     needs_baseline = measures_drop = True
 
+    def pairs(self, gate: Gate, pairing: Pairing, *, reworded: bool = False) -> Pairs:
+        metric = cast(Metric[Any], gate.metric)
+        return pairing.pairs(metric, gate.covered_in(pairing), reworded=reworded)
+
     def apply(self, gate: Gate, pairing: Pairing) -> GateResult:
         """A reworded case can add to a drop, but an easier wording cannot make up for one."""
-        metric, cases = cast(Metric[Any], gate.metric), gate.covered_in(pairing)
+        metric = cast(Metric[Any], gate.metric)
         if metric.family == "retrieval" and (message := _ids_changed(pairing)):
             return gate.result("error", message, against=pairing.before.name)
-        pairs = pairing.pairs(metric, cases)
+        pairs = self.pairs(gate, pairing)
         result = self._on(gate, pairing, pairs)
         if pairing.before.reworded:
-            wider = self._on(gate, pairing, pairing.pairs(metric, cases, reworded=True))
+            wider = self._on(gate, pairing, self.pairs(gate, pairing, reworded=True))
             is_worse = worst([result.verdict, wider.verdict]) == wider.verdict != "error"
             if not pairs.ids or (is_worse and wider.failing_cases != result.failing_cases):
                 return wider
@@ -48,16 +50,16 @@ class ChangeRule(Rule):
         if len(pairs.unscored) > yardstick.errors_allowed or (pairs.unscored and not pairs.ids):
             why = f"{counted(len(pairs.unscored), 'case')} cannot be scored at {against[:10]}"
             return gate.result("error", f"{why}: {pairs.unscored[0].note}.", against=against)
-        if pairs.ids:
-            look = _look(gate, pairing, pairs)
-            result = self.confirmed(look) if gate.confirms else self.apply_to_pairs(gate, pairs)
-            result = replace(result)
-        else:
+        if not pairs.ids:
             result = gate.result(
-                "error",
+                "inconclusive" if gate.is_default else "error",
                 f"No scored case is shared with {against[:10]}. Evaluate that commit on today's "
                 "cases, or start anew with: rag-eval baseline accept HEAD --reason '…'.",
             )
+        elif gate.confirms:
+            result = replace(self._finding(gate, pairing, pairs).result)
+        else:
+            result = replace(self.unconfirmed(gate, pairing, pairs), better=pairs.better)
         result.against = against
         if yardstick.limited and result.verdict == "error":
             result.verdict = "inconclusive"
@@ -68,24 +70,29 @@ class ChangeRule(Rule):
         return result
 
     def doubt(self, gate: Gate, pairing: Pairing) -> Doubt | None:
-        metric, has_reworded = cast(Metric[Any], gate.metric), bool(pairing.before.reworded)
-        pairs = pairing.pairs(metric, gate.covered_in(pairing), reworded=has_reworded)
-        return self.doubt_of(_look(gate, pairing, pairs)) if pairs.ids else None
+        pairs = self.pairs(gate, pairing, reworded=bool(pairing.before.reworded))
+        return self._finding(gate, pairing, pairs).doubt if pairs.ids else None
+
+    def _finding(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+        if (key := (id(gate), type(self), len(pairs.ids))) not in pairing.memo:
+            pairing.memo[key] = self.confirmed(gate, pairing, pairs)
+        return cast(Finding, pairing.memo[key])
 
     @abstractmethod
-    def apply_to_pairs(self, gate: Gate, pairs: Pairs) -> GateResult: ...
+    def unconfirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> GateResult:
+        """From the first pass alone."""
 
     @abstractmethod
-    def confirmed(self, look: Look) -> GateResult: ...
-
-    @abstractmethod
-    def doubt_of(self, look: Look) -> Doubt | None: ...
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+        """With the replies that `confirm` has added so far."""
 
 
-def _look(gate: Gate, pairing: Pairing, pairs: Pairs) -> Look:
-    key = id(gate), len(pairs.ids)
-    look: Look = pairing.memo.setdefault(key, Look(gate, pairs, pairing.comparisons))
-    return look
+def look_at(gate: Gate, pairing: Pairing, pairs: Pairs) -> Look:
+    """Gates that see the same pairs sort their cases once."""
+    shares = 2 * gate.tests * pairing.comparisons
+    if (key := (pairs.metric.name, tuple(pairs.ids), shares)) not in pairing.memo:
+        pairing.memo[key] = Sorting(pairs, FALSE_ALARMS / shares)
+    return Look(gate, pairs, pairing.memo[key], shares)
 
 
 class MaxWorse(ChangeRule):
@@ -93,16 +100,13 @@ class MaxWorse(ChangeRule):
 
     keys = ("max_worse",)
 
-    def confirmed(self, look: Look) -> GateResult:
-        return look.max_worse
-
-    def doubt_of(self, look: Look) -> Doubt | None:
-        return look.max_worse_doubt()
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+        return look_at(gate, pairing, pairs).max_worse()
 
     def could_fail(self, gate: Gate, pairs: Pairs) -> bool:
         return pairs.metric.worst is None or len(pairs.could_lose) > (gate.config.max_worse or 0)
 
-    def apply_to_pairs(self, gate: Gate, pairs: Pairs) -> GateResult:
+    def unconfirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> GateResult:
         worse, allowed, count = pairs.worse, gate.config.max_worse or 0, len(pairs.ids)
         found = f"{len(worse):,} of {counted(count, 'case')} got worse ({allowed:,} allowed)"
         return gate.result(
@@ -120,17 +124,14 @@ class MaxDrop(ChangeRule):
     keys = ("max_drop",)
     is_tested = True
 
-    def confirmed(self, look: Look) -> GateResult:
-        return look.max_drop
-
-    def doubt_of(self, look: Look) -> Doubt | None:
-        return look.max_drop_doubt()
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+        return look_at(gate, pairing, pairs).max_drop(Margins.of(gate.config.max_drop or 0.0))
 
     def check(self, gate: Gate, cases: Sequence[Case], min_grade: int, repeats: int) -> list[str]:
         _check_gate_can_fail(gate, cases, min_grade, repeats)
         return []
 
-    def apply_to_pairs(self, gate: Gate, pairs: Pairs) -> GateResult:
+    def unconfirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> GateResult:
         return max_drop_result(gate, pairs, gate.config.max_drop or 0.0, gate.tests)
 
     def could_fail(self, gate: Gate, pairs: Pairs) -> bool:

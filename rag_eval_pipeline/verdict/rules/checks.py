@@ -9,7 +9,7 @@ from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
-from rag_eval_pipeline.records import Case
+from rag_eval_pipeline.records import FILTER, Case, Reply
 from rag_eval_pipeline.verdict.comparison import Pairing, Side
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Rule
 
@@ -33,7 +33,9 @@ class NoneBroken(Rule):
             found = f"In {counted(len(blind), 'case')} a check could not look. '{blind[0].case_id}'"
             return gate.result("error", f"{found}: {blind[0].note}.", **figures)
         unasked = f" {counted(len(errors), 'case')} got no reply to check." * bool(errors)
-        found = f"Every check holds in {counted(checked, 'case')}.{unasked}"
+        filtered = sum(FILTER in score.detail for score in scores)
+        kept = f" The results keep to the filters of {counted(filtered, 'case')}." * bool(filtered)
+        found = f"Every check holds in {counted(checked, 'case')}.{kept}{unasked}"
         return gate.result("pass", found, **figures)
 
 
@@ -44,6 +46,16 @@ def with_default_gate(gates: Sequence[Gate], metrics: Sequence[Metric[Any]]) -> 
         return list(gates)
     name = "every check" if any(gate.name == CHECKS for gate in gates) else CHECKS
     return [*gates, Gate(GateConfig.model_construct(name=name), (NoneBroken(),), checks)]
+
+
+def has_only_blind_filters(gate: Gate, pairing: Pairing) -> bool:
+    """Whether only filters brought the gate, and neither side has a source to check them on."""
+    is_on_filters = gate.is_optional and not gate.is_default
+    return is_on_filters and not any(
+        score.value == 0 or (score.value and (side.replies.get(id_) or Reply()).sources)
+        for side in (pairing.after, pairing.before)
+        for id_, score in side.scores.get(CHECKS, {}).items()
+    )
 
 
 def naming_broken_checks(

@@ -1,25 +1,46 @@
-"""`max_drop` and `max_worse` where cases can be asked again."""
+"""The rules over a change, where cases can be asked again. docs/confirming.md has the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.errors import counted
+from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.metrics.base import TOLERANCE
-from rag_eval_pipeline.verdict.confirmation import Move, Sorting, reach_of, tally
+from rag_eval_pipeline.verdict.confirmation import Move, Sorting, tally
 from rag_eval_pipeline.verdict.gates import Doubt, Gate, GateResult, Verdict
 from rag_eval_pipeline.verdict.pairs import Pairs
 from rag_eval_pipeline.verdict.rules.drops import chance_of, inconclusive_result, seen_drop
 from rag_eval_pipeline.verdict.statistics import FALSE_ALARMS
 
 _NAMED = 3
+_MORE_CALLS = "Run it again, or raise 'max_calls' under 'confirm'."
 # A p-value this far under its level is not worth another look.
 _BEYOND_DOUBT = 50
-# In a noisy system, a case that moved by less than this share of the scale is left to the mean.
-_LARGE_MOVE = 0.25
+
+
+@dataclass(frozen=True)
+class Margins:
+    """The drops in the mean that decide a gate."""
+
+    # Confirmed cases fail it beyond this, and any drop that a test shows beyond that.
+    confirmed: float
+    tested: float
+    # It passes where a drop beyond this is ruled out.
+    ruled_out: float
+
+    @classmethod
+    def of(cls, margin: float) -> "Margins":
+        return cls(margin, margin, margin)
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: GateResult
+    # None where no further reply is worth its cost.
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True)
@@ -28,19 +49,136 @@ class Look:
 
     gate: Gate
     pairs: Pairs
-    # How many comparisons share the gate's chance of a false alarm: the baseline and the anchors.
-    comparisons: int
+    sorting: Sorting
+    # Into how many parts the chance of a false alarm is split: among the gates, among the baseline
+    # and the anchors, and between the two ways to fail, by confirmed cases and by the mean.
+    shares: int
 
-    @property
-    def shares(self) -> int:
-        """Each gate and comparison has two ways to fail: confirmed cases, and the mean."""
-        return 2 * self.gate.tests * self.comparisons
+    def max_worse(self) -> Finding:
+        """It passes only once the worse cases, and the mean, have been cleared."""
+        sorting, whole, allowed = self.sorting, self.pairs.with_repeats, self.gate.config.max_worse
+        allowed, cases = allowed or 0, counted(len(whole.ids), "case")
+        suspects = [move for move in sorting.worth_asking if move.drop > 0]
+        unchecked = [] if sorting.is_noisy else [move for move in suspects if not move.varies]
+        count = len(sorting.confirmed) + len(unchecked)
+        message = f"{count:,} of {cases} got worse ({allowed:,} allowed)"
+        if unchecked:
+            message += f", {len(unchecked):,} of them with too few replies to confirm it"
+        if sorting.unstable:
+            message += f"; {len(sorting.unstable):,} more vary by themselves"
+        is_firm = len(sorting.confirmed) > allowed
+        if count > allowed:
+            return Finding(
+                self._result("fail", f"{message}."), Doubt(sorting.open, is_firm=is_firm)
+            )
+        # A mean that falls by more than the allowed cases could lose has taken more of them down.
+        limit = allowed * (sorting.reach or max(map(abs, whole.drops))) / len(whole.ids)
+        if found := self._failed_by_mean(limit):
+            return found
+        is_suspect = fmean(whole.drops) > limit and whole.shows_drop(FALSE_ALARMS)
+        if is_suspect or len(sorting.confirmed) + len(suspects) > allowed:
+            why = (
+                f"{some_of(move.id for move in suspects)} may have"
+                if suspects
+                else "The mean may have"
+            )
+            said = f"{message}. {why} fallen too. {_MORE_CALLS}"
+            result = self._result("inconclusive", said, kind="unconfirmed")
+            return Finding(result, Doubt(suspects, needs_repeats=is_suspect))
+        return Finding(self._result("pass", f"{message}."))
 
-    @cached_property
-    def sorting(self) -> Sorting:
-        return Sorting(self.pairs, FALSE_ALARMS / self.shares)
+    def max_drop(self, margins: Margins, also_ask: Sequence[Move] = ()) -> Finding:
+        """`also_ask` are the moves on other metrics that the margins rest on."""
+        first, whole, sorting = self.pairs, self.pairs.with_repeats, self.sorting
+        worth, cases = [*sorting.worth_asking, *also_ask], counted(len(first.ids), "case")
+        if sorting.confirmed and sorting.confirmed_drop > margins.confirmed + TOLERANCE:
+            chance = None if sorting.is_steady else sorting.p_value
+            # Chance can move the other cases either way, so their mean says little of a break.
+            said = (
+                f"{seen_drop(whole)}."
+                if sorting.is_steady
+                else f"That is beyond chance ({chance_of(sorting.p_value)})."
+            )
+            if self.gate.config.max_drop is not None:
+                said += f" They cost more than the margin of {margins.confirmed:g}."
+            result = self._result("fail", said, margin=margins.confirmed, p_value=chance)
+            return Finding(result, Doubt(worth, is_firm=True))
+        if found := self._failed_by_mean(margins.tested):
+            return found
+        drop, limit = fmean(whole.drops), margins.ruled_out + TOLERANCE
+        is_bounded = whole is not first or sorting.is_steady
+        bound = sorting.largest_drop if is_bounded else first.largest_drop
+        at_stake = sum(move.drop for move in (*sorting.confirmed, *worth) if move.drop > 0)
+        could_fail = at_stake / len(first.ids) > margins.confirmed + TOLERANCE
+        doubt = Doubt(worth) if could_fail or self.gate.is_default else None
+        figures: dict[str, Any] = {"margin": margins.tested}
+        if drop <= limit and not first.worse:
+            moved = "got worse" if any(first.drops) else "moved"
+            return Finding(self._result("pass", f"None of {cases} {moved}.", **figures), doubt)
+        unchecked = sum(move.drop for move in sorting.unchecked) / len(first.ids)
+        if drop <= limit and bound <= limit and unchecked <= margins.confirmed + TOLERANCE:
+            said = f"{seen_drop(whole)}; a drop beyond {margins.ruled_out:g} is ruled out."
+            return Finding(self._result("pass", said, largest_drop=bound, **figures), doubt)
+        result = self._inconclusive(bound, margins)
+        return Finding(result, Doubt(worth, needs_repeats=not sorting.is_steady))
 
-    def result(self, result: GateResult) -> GateResult:
+    def _failed_by_mean(self, margin: float) -> Finding | None:
+        whole = self.pairs.with_repeats
+        if self.sorting.is_steady and not self.pairs.redrawn:
+            # Each move is then confirmed, and has been counted.
+            return None
+        if fmean(whole.drops) <= margin + TOLERANCE or whole.clearly_no_drop:
+            return None
+        p_value, level = whole.p_value(self.shares)
+        if p_value > level:
+            return None
+        beyond = f"beyond the margin of {margin:g} and " * (self.gate.config.max_drop is not None)
+        said = f"{seen_drop(whole)}, {beyond}beyond chance ({chance_of(p_value)})."
+        moved = {id_: drop for id_, drop in zip(whole.ids, whole.drops, strict=True) if drop}
+        moves = [move for move in self.sorting.moves if move.id in moved]
+        result = self._result("fail", said, margin=margin, p_value=max(p_value, 1e-300))
+        result.failing_cases = list(dict.fromkeys([*result.confirmed, *whole.worse]))
+        result.better = [id_ for id_ in moved if moved[id_] < 0 and id_ not in result.confirmed]
+        means = {
+            id_: (fmean(old), fmean(new))
+            for id_, old, new in zip(whole.ids, whole.before, whole.after, strict=True)
+        }
+        result.means = {move.id: means[move.id] for move in moves} | {
+            id_: result.means[id_] for id_ in result.confirmed
+        }
+        is_firm = p_value <= level / _BEYOND_DOUBT
+        return Finding(result, Doubt(self.sorting.worth_asking, not is_firm, is_firm))
+
+    def _inconclusive(self, bound: float, margins: Margins) -> GateResult:
+        sorting, whole = self.sorting, self.pairs.with_repeats
+        usual = inconclusive_result(self.gate, whole, bound, self.shares, margins.tested)
+        kind, said = usual.kind, usual.message
+        worse = [move for move in sorting.unchecked if move.drop > 0]
+        if sorting.is_steady:
+            kind = "traded places"
+            said = (
+                f"{seen_drop(whole)}, while {len(sorting.better):,} got better. Cases that trade "
+                "places fail nothing: look at those that moved."
+            )
+        elif worse:
+            kind = "unconfirmed"
+            said = (
+                f"{seen_drop(whole)}. {counted(len(worse), 'case')} got worse, with too few "
+                f"replies to confirm it. {_MORE_CALLS}"
+            )
+        elif kind not in ("at the margin", "shared chance") or self.gate.is_default:
+            kind, count = "thin drop", len(sorting.unstable)
+            said = (
+                f"{'That is within the margin' if sorting.confirmed else 'No case broke'}; "
+                f"{count:,} {'is' if count == 1 else 'are'} unstable; a thin drop of up to "
+                f"{bound:.4f} is not ruled out. More cases or calls would narrow that."
+            )
+        figures = {"margin": margins.tested, "largest_drop": usual.largest_drop}
+        return self._result(
+            "inconclusive", said, kind=kind, cases_needed=usual.cases_needed, **figures
+        )
+
+    def _result(self, verdict: Verdict, message: str, **figures: Any) -> GateResult:
         """With the sorted cases, and the confirmed ones leading the message."""
         sorting, metric = self.sorting, self.pairs.metric
         confirmed = [move.id for move in sorting.confirmed]
@@ -51,131 +189,16 @@ class Look:
         named = "; ".join(f"'{id_}' {tallies[id_]}" for id_ in confirmed[:_NAMED])
         rest = f"; and {len(confirmed) - _NAMED:,} more" * (len(confirmed) > _NAMED)
         lead = f"Confirmed worse ({len(confirmed):,}): {named}{rest}. " * bool(confirmed)
+        moved = [*sorting.confirmed, *sorting.better, *sorting.unchecked]
+        result = self.gate.result(verdict, lead + message, **figures)
         return replace(
             result,
-            message=lead + result.message,
-            failing_cases=list(dict.fromkeys([*confirmed, *result.failing_cases])),
+            value=fmean(self.pairs.with_repeats.drops),
+            cases=len(self.pairs.ids),
+            failing_cases=[move.id for move in moved if move.drop > 0],
             confirmed=confirmed,
             unstable=[move.id for move in sorting.unstable],
-            better=[move.id for move in sorting.better],
+            better=[move.id for move in moved if move.drop < 0],
             tallies=tallies,
+            means={move.id: move.means(metric) for move in moved},
         )
-
-    @cached_property
-    def max_worse(self) -> GateResult:
-        """A worse case that never varied counts, also where it could not be confirmed."""
-        sorting, allowed = self.sorting, self.gate.config.max_worse or 0
-        unchecked = [move.id for move in sorting.open if move.drop > 0 and not move.varies]
-        count, cases = len(sorting.confirmed) + len(unchecked), len(self.pairs.ids)
-        message = f"{count:,} of {counted(cases, 'case')} got worse ({allowed:,} allowed)"
-        if unchecked:
-            message += f", {len(unchecked):,} of them with too few replies to confirm it"
-        if sorting.unstable:
-            message += f"; {len(sorting.unstable):,} more vary by themselves"
-        figures = {"value": fmean(self.pairs.with_repeats.drops), "cases": cases}
-        verdict: Verdict = "fail" if count > allowed else "pass"
-        return self.result(
-            self.gate.result(verdict, f"{message}.", failing_cases=unchecked, **figures)
-        )
-
-    def max_worse_doubt(self) -> Doubt | None:
-        sorting, allowed = self.sorting, self.gate.config.max_worse or 0
-        worse = [move for move in sorting.open if move.drop > 0]
-        if len(sorting.confirmed) + len(worse) <= allowed:
-            return None
-        is_firm = len(sorting.confirmed) > allowed
-        return Doubt(sorting.open if is_firm else worse, is_firm=is_firm)
-
-    @cached_property
-    def max_drop(self) -> GateResult:
-        return self.result(self._max_drop[0])
-
-    def max_drop_doubt(self) -> Doubt | None:
-        result, is_firm = self._max_drop
-        if result.verdict == "pass":
-            return None
-        worth: Sequence[Move] = self.sorting.open
-        if self.sorting.unstable:
-            least = _LARGE_MOVE * reach_of(self.pairs.metric)
-            worth = [move for move in worth if abs(move.drop) >= least]
-        return Doubt(worth, needs_repeats=not is_firm, is_firm=is_firm)
-
-    @cached_property
-    def _max_drop(self) -> tuple[GateResult, bool]:
-        """The result, and whether it is a failure that no further reply would undo."""
-        gate, first, whole, sorting = self.gate, self.pairs, self.pairs.with_repeats, self.sorting
-        margin, drop = gate.config.max_drop or 0.0, fmean(whole.drops)
-        figures = {"value": drop, "cases": len(first.ids), "margin": margin}
-        limit, seen = margin + TOLERANCE, seen_drop(whole)
-        # A failure that the first replies show beyond doubt stands, whatever the baseline does now.
-        for pairs in (first, whole):
-            if fmean(pairs.drops) > limit and (p_value := self._p_value(pairs, _BEYOND_DOUBT)):
-                return self._beyond_chance(pairs, p_value), True
-        bound = (
-            sorting.largest_drop if whole is not first or sorting.is_steady else first.largest_drop
-        )
-        if drop <= limit and not first.worse:
-            moved = "got worse" if any(first.drops) else "moved"
-            message = f"None of {counted(len(first.ids), 'case')} {moved}."
-            return gate.result("pass", message, **figures), False
-        if drop <= limit and bound <= limit:
-            message = f"{seen}; a drop beyond {margin:g} is ruled out."
-            return gate.result("pass", message, largest_drop=bound, **figures), False
-        if sorting.confirmed_drop > limit:
-            message = (
-                f"That is a drop of {sorting.confirmed_drop:.4f} over "
-                f"{counted(len(first.ids), 'case')}, beyond the margin of {margin:g} "
-                f"({chance_of(sorting.p_value)})."
-            )
-            figures |= {"value": sorting.confirmed_drop, "p_value": sorting.p_value}
-            return gate.result("fail", message, **figures), True
-        if drop > limit and (p_value := self._p_value(whole, 1)):
-            return self._beyond_chance(whole, p_value), False
-        return self._inconclusive(bound), False
-
-    def _p_value(self, pairs: Pairs, stricter: int) -> float | None:
-        """The test's, if it shows a drop at that share of its level."""
-        if pairs.clearly_no_drop:
-            return None
-        p_value, level = pairs.p_value(self.shares * stricter)
-        return max(p_value, 1e-300) if p_value <= level else None
-
-    def _beyond_chance(self, pairs: Pairs, p_value: float) -> GateResult:
-        margin = self.gate.config.max_drop
-        steady = {move.id for move in self.sorting.unstable}
-        return self.gate.result(
-            "fail",
-            f"{seen_drop(pairs)}, beyond the margin of {margin:g} and beyond chance "
-            f"({chance_of(p_value)}).",
-            value=fmean(pairs.drops),
-            cases=len(pairs.ids),
-            margin=margin,
-            p_value=p_value,
-            failing_cases=sorted(pairs.worse, key=steady.__contains__),
-        )
-
-    def _inconclusive(self, bound: float) -> GateResult:
-        sorting, whole = self.sorting, self.pairs.with_repeats
-        unchecked = [move.id for move in sorting.open if move.drop > 0 and not move.varies]
-        result = inconclusive_result(self.gate, whole, bound, self.shares)
-        result.failing_cases = unchecked
-        unstable = (
-            f"{len(sorting.unstable):,} {'is' if len(sorting.unstable) == 1 else 'are'} unstable"
-        )
-        thin = f"a thin drop of up to {bound:.4f} is not ruled out"
-        if unchecked:
-            result.kind = "unconfirmed"
-            result.message = (
-                f"{seen_drop(whole)}. {counted(len(unchecked), 'case')} failed every time, but "
-                "there were too few replies to confirm it: the calls ran out, or the baseline "
-                "has no repeats and cannot be asked. Raise 'max_calls' under 'confirm', or run "
-                "main with 'confirm'."
-            )
-        elif result.kind not in ("at the margin", "shared chance"):
-            broke = "That is within the margin" if sorting.confirmed else "No case broke"
-            result.kind = "thin drop"
-            result.message = (
-                f"{broke}; {unstable}; {thin}. To narrow that, raise 'max_calls' under 'confirm', "
-                "add cases, or steady the unstable ones."
-            )
-        return result

@@ -63,7 +63,7 @@ def inconclusive_result(
     needed = cases_to_settle(pairs.unit_drops, margin, tests)
     needed = needed and math.ceil(needed * len(pairs.ids) / len(pairs.unit_drops))
     needed = needed if needed and needed <= _OUT_OF_REACH * len(pairs.ids) else None
-    again = " 'confirm: true' asks the cases that moved again." * gate.could_confirm
+    again = " Without 'confirm: false', the cases that moved are asked again." * gate.could_confirm
     if drop <= margin + TOLERANCE and p_value <= FALSE_ALARMS:
         kind = "at the margin"
         message = (

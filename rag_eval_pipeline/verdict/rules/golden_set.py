@@ -1,9 +1,13 @@
-"""The rules over the golden set itself: `max_removed`, and an exact committed baseline."""
+"""The rules over the whole golden set: `max_removed`, an exact baseline, and every case passing."""
 
+from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.records import Reply
-from rag_eval_pipeline.verdict.comparison import Pairing
+from rag_eval_pipeline.verdict.comparison import Pairing, has_tag
+from rag_eval_pipeline.verdict.diagnosis import diagnose
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Rule
+
+EVERY_CASE = "every case passes"
 
 
 class MaxRemoved(Rule):
@@ -19,7 +23,7 @@ class MaxRemoved(Rule):
         left = "the golden set"
         if tag := gate.config.tag:
             left += f" or lost the tag '{tag}'"
-            untagged = (case.id for case in gate.covered_in(pairing) if tag not in case.tags)
+            untagged = (case.id for case in gate.covered_in(pairing) if not has_tag(case, tag))
             removed = list(dict.fromkeys([*removed, *untagged]))
         message = f"{counted(len(removed), 'case')} left {left} ({allowed:,} allowed)"
         return gate.result(
@@ -63,6 +67,23 @@ class Exact(Rule):
             )
         figures = {"cases": found.shared, "failing_cases": list(differing), "against": before.name}
         return gate.result("fail" if differing else "pass", message, **figures)
+
+
+class EveryCasePasses(Rule):
+    """Each case must reach the threshold of every metric that decides it."""
+
+    def apply(self, gate: Gate, pairing: Pairing) -> GateResult:
+        cases = pairing.yardstick.cases
+        failing = list(diagnose(pairing.yardstick, pairing.after, documents=lambda: None))
+        message = f"{len(failing):,} of {counted(len(cases), 'case')} failed: {some_of(failing)}."
+        said = message if failing else f"All {len(cases):,} cases pass."
+        return gate.result(
+            "fail" if failing else "pass", said, cases=len(cases), failing_cases=failing
+        )
+
+
+def every_case_gate() -> Gate:
+    return Gate(GateConfig.model_construct(name=EVERY_CASE), (EveryCasePasses(),))
 
 
 def _fields(reply: Reply | None) -> tuple[bool, bool] | None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 from rag_eval_pipeline.errors import counted, some_of
+from rag_eval_pipeline.graph.sentences import finding_lines
 from rag_eval_pipeline.graph.summary import GraphFacts, GraphSummary
 from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Rule, Verdict
@@ -26,12 +27,16 @@ class GraphHealth(GraphRule):
         if graph.failures:
             failed = ", ".join(dict.fromkeys(failure.gate for failure in graph.failures))
             return gate.result("fail", f"It fails {failed}. {graph.failures[0]}")
+        if len(graph.tenants) == 1 and (found := graph.tenants[0].findings):
+            return gate.result("pass", next(finding_lines(found)))
         nodes = counted(sum(tenant.nodes for tenant in graph.tenants), "node")
         relations = counted(sum(tenant.relations for tenant in graph.tenants), "relation")
         return gate.result("pass", f"No fault in {nodes} and {relations}.")
 
 
 class GraphDiff(GraphRule):
+    measures_drop = True
+
     def apply_to_census(self, gate: Gate, graph: GraphSummary, facts: GraphFacts) -> GateResult:
         if graph.diff and (failures := graph.diff.failures):
             more = f" And {len(failures) - 3:,} more." * (len(failures) > 3)

@@ -1,13 +1,17 @@
+import json
 import random
+import string
 
 import pytest
-import yaml
 
 from rag_eval_pipeline.commands.importing import import_cases, masked
+from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
 from rag_eval_pipeline.inputs.feedback import read_votes
 from rag_eval_pipeline.inputs.logs.exchange import Exchange
 from rag_eval_pipeline.records import Source, Turn
+from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline_tests.support.golden_files import delimited
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 
 LOG = """id,question,answer,sources,feedback
@@ -129,6 +133,57 @@ def test_masking_takes_addresses_and_long_numbers_and_leaves_the_rest():
     assert masked(plain) == plain
 
 
+@pytest.mark.parametrize("flags", [(), ("--no-mask",)])
+def test_no_key_reaches_the_file(project, flags):
+    random_key = "".join(random.Random(0).choices(string.ascii_letters + string.digits, k=40))
+    secrets = {
+        "Why does %s fail?": "sk-live-" + "abcdefghijklmnop",
+        "我的密钥%s不能用": "sk-" + "Ab3dEf6hIj9k",
+        "Is ghp_%s too short?": "a1B2c3D4e5F6",
+        "I sent %s.": random_key,
+        "It refuses postgresql://app:%s@db/shop": "swordfish",
+        "Server=db;Pwd=%s;": "marlin",
+        "My password is %s, why?": "hunter2",
+        '{"api_key": "%s"} is refused, why?': "plainwords9",
+    }
+    rows = [
+        {"question": said, "response": said, "history": [["user", said]], "liked": liked}
+        for said in (text % secret for text, secret in secrets.items())
+        for liked in [len(said) % 2 == 0]
+    ]
+    cases = imported(project, "log.jsonl", rows, *flags)
+    written = (project.root / "cases.yaml").read_text()
+    assert [secret for secret in secrets.values() if secret in written] == []
+    assert len(cases) == len(secrets) and not any(case.answers for case in cases)
+
+
+def test_masking_leaves_words_that_only_stand_near_a_secret_s_name():
+    for text in (
+        "Does the Basic plan have sk-learn, or internationalization_settings?",
+        "Password: how do I reset it? Order AB12-CD34, error 0x8007",
+    ):
+        assert masked(text) == text
+
+
+def test_quotes_are_dropped_only_where_a_tool_put_them_round_every_text(project):
+    table = delimited([["input"], [json.dumps("Wann öffnet das Bad?")], [json.dumps('"Gym"?')]])
+    assert {c.question for c in imported(project, "a.csv", table)} == {
+        "Wann öffnet das Bad?",
+        '"Gym"?',
+    }
+    typed = ['"exact words"', "pool", "gym"]
+    cases = imported(project, "b.txt", "\n".join(typed), "--output", "b.yaml")
+    assert {case.question for case in cases} == set(typed)
+
+
+@pytest.mark.parametrize(
+    "word", ["N/A", "null", "undefined", "[REDACTED]", "__REDACTED__", "{'messages': [{'cont…"]
+)
+def test_a_placeholder_is_no_question(project, word):
+    project.write("log.csv", f"Trace ID,Inputs,Outputs\nt1,{word},At seven.\nt2,{word},At six.\n")
+    project.rag_eval("cases", "import", "log.csv").refused("No question was found")
+
+
 def test_the_sample_spans_frequent_and_rare_whatever_the_order():
     log = [Exchange(f"q{rank}") for rank in range(1, 900) for _ in range(max(300 // rank, 1))]
     log.append(Exchange("rejected", liked=False))
@@ -165,6 +220,7 @@ def test_what_a_thumbs_up_labels():
         ),
         ("vote", [1, 0], [True, False]),
         ("vote", ["+1", "0", "-1"], [True, None, False]),
+        ("vote", ["1", "−1", "–1,0"], [True, False, False]),
         ("rating", [1, 3, 5], [False, None, True]),
         ("rating", [1, 1], [None, None]),
         ("rating", [4, 9], [None, None]),
@@ -181,17 +237,17 @@ def test_init_gives_imported_questions_a_gate_that_needs_no_label(project):
         project, "log.txt", "\n".join(f"When does pool {number} open?" for number in range(12))
     )
 
-    def gates(source):
+    def init(source):
         with JsonServer(lambda call: (200, {"answer": "At seven.", "sources": [source]})) as server:
             done = project.rag_eval("init", "--url", server.url, "--force")
         assert done.code == 0, done.stderr
-        config = yaml.safe_load((project.root / "rag-eval.yaml").read_text())
-        return config["suites"]["rag"]["gates"][:-1], done.stderr
+        return " ".join(done.stderr.split())
 
-    gate = {"metric": "assessed_relevance@10", "max_drop": 0.02, "blocking": True}
-    assert gates({"id": "pool.md", "text": "The pool opens at seven."})[0] == [gate]
-    none, said = gates({"id": "pool.md"})
-    assert none == [] and "pass --corpus" in " ".join(said.split())
+    assert "pass --corpus" in init({"id": "pool.md"})
+    assert "pass --corpus" not in init({"id": "pool.md", "text": "The pool opens at seven."})
+    with Evaluation(load_config(project.root)) as evaluation:
+        (gate,) = evaluation.suites["rag"].scorer().suite.gates
+    assert (gate.metric.name, gate.blocking) == ("assessed_relevance@10", True)
 
 
 def test_mistakes_are_named_and_nothing_is_overwritten(project):

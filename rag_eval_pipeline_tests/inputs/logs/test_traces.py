@@ -124,6 +124,20 @@ EXPORTS = {
         [TRACE | {"bookmarked": False, "user-feedback": [0]}],
         [OBSERVATION | {"traceId": "t", "startTime": ""}],
     ],
+    "langfuse, encoded twice": [
+        {
+            "trace": TRACE
+            | {"input": json.dumps(json.dumps(QUESTION)), "output": json.dumps(ANSWER)}
+            | {"scores": [SCORE], "observations": [OBSERVATION | {"output": None}]},
+            "observations": [OBSERVATION | {"output": json.dumps(json.dumps(DOCUMENTS))}],
+        }
+    ],
+    "langfuse observations": [
+        [
+            EXPORTED | OBSERVATION | {"parent_observation_id": "s"},
+            EXPORTED | TRACE | {"id": "s", "type": "SPAN", "user-feedback": [0]},
+        ]
+    ],
     "langfuse storage": [
         [
             EXPORTED
@@ -186,6 +200,9 @@ def test_a_data_frame_reads_with_its_index_and_from_parquet(tmp_path):
         [FRAME, [ANNOTATION | {"annotator_kind": "LLM", "result.score": 1}]],
         [[TRACE | {"observations": [], "scores": [SCORE | {"value": 1, "source": "EVAL"}]}]],
         [[RUN], [{"run_id": "r", "key": "vote", "score": 1, "feedback_source": {"type": "model"}}]],
+        [[RUN | {"feedback_stats": {"helpful": {"n": 1, "avg": 1}}}]],
+        [[TRACE | {"bookmarked": False, "helpful": [1]}]],
+        [[{"input": QUESTION, "output": ANSWER, "helpful": 1}]],
         [[RUN | {"feedback_stats": {"toxicity": {"n": 1, "avg": 1}}}]],
     ],
 )
@@ -229,6 +246,49 @@ def test_a_conversation_keeps_its_history(tmp_path, message):
 def test_text_that_was_only_embedded_is_no_question(tmp_path):
     with pytest.raises(InputError, match="records content"):
         read(tmp_path, otlp({"openinference.span.kind": "EMBEDDING", "input.value": TEXT}))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"args": ["u-123", QUESTION], "kwargs": {}},
+        {"args": ["Ann Lee", QUESTION, 3]},
+        {"args": ["ann"], "kwargs": {"asked": QUESTION}},
+        {"who": "Ann Lee", "asked": QUESTION},
+        {"args": ["ann", {"question": QUESTION}]},
+    ],
+)
+def test_a_user_is_no_question(tmp_path, given):
+    assert facts(read(tmp_path, [RUN | {"inputs": given}]))[0] == QUESTION
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [RUN | {"inputs": {"args": ["ann", "hours"]}}],
+        [RUN | {"inputs": {"input": "u-123"}}],
+        [RUN | {"inputs": {"text": TEXT, "doc_id": "pool.md"}}],
+        [RUN | {"inputs": {"args": [DOCUMENTS]}}],
+        [RUN | {"name": "index_file", "inputs": {}}, CHILD | {"run_type": "llm"}],
+        [RUN | {"inputs": {"input": TEXT}}, CHILD | {"run_type": "embedding"}],
+    ],
+)
+def test_a_trace_of_a_user_s_id_or_of_indexing_holds_no_question(tmp_path, runs):
+    with pytest.raises(InputError, match="No question was found"):
+        read(tmp_path, runs)
+
+
+def test_the_ai_sdk_s_spans(tmp_path):
+    def span(operation, attributes):
+        ids = {"traceId": "t", "spanId": operation}
+        return {"spanContext": ids, "attributes": {"ai.operationId": operation} | attributes}
+
+    asked = {"ai.prompt": json.dumps({"system": "Be brief.", "prompt": QUESTION})}
+    spans = [
+        span("ai.embed", {"ai.value": '"pool"', "ai.model.id": "e"}),
+        span("ai.generateText", asked | {"ai.response.text": ANSWER, "ai.model.id": "m"}),
+    ]
+    assert facts(read(tmp_path, spans)) == (QUESTION, ANSWER, [], None)
 
 
 def test_damaged_records_give_exchanges_or_a_message(tmp_path):

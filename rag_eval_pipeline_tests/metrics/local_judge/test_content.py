@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval_pipeline.metrics.local_judge.claims import claims_of
 from rag_eval_pipeline.metrics.local_judge.content import content_of
+from rag_eval_pipeline.metrics.local_judge.faithfulness import claims_of
+from rag_eval_pipeline.metrics.local_judge.question import Question
 from rag_eval_pipeline.metrics.local_judge.statements import statements_of, yes_or_no
 
 QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -53,10 +54,45 @@ def test_spellings_of_one_thing_match(one, other):
         ("120 hours", "5 per day"),
         ("vitamin A", "vitamin C"),
         ("C++", "C#"),
+        ("SSL_CERT_FILE", "SSL_CERT_DIR"),
+        ("--dry-run", "a dry run"),
+        ("config.yaml", "config.json or yaml"),
     ],
 )
 def test_different_things_do_not_match(wanted, text):
     assert content_of(wanted).share_in(content_of(text)) < 1
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "english"),
+    [
+        ("de", "1.577,5 Millionen Euro", "€1,577.5 million"),
+        ("de", "3 Mrd.", "3,000,000,000"),
+        ("de", "zweiundzwanzig Tagen", "22 days"),
+        ("de", "24.05.1830", "May 24, 1830"),
+        ("de", "2.5", "2.5"),
+        ("fr", "1\u202f500,25", "1,500.25"),
+        ("fr", "douze pour cent", "12%"),
+        ("es", "2 mil millones", "2 billion"),
+        ("hi", "५ लाख", "500,000"),
+        ("hi", "1,00,000", "100,000"),
+        ("zh", "3.5万", "35,000"),
+        ("zh", "三十天", "30 days"),
+        ("ja", "2020年", "2020"),
+    ],
+)
+def test_each_language_writes_figures_its_own_way(language, text, english):
+    assert set(content_of(text, language).figures) == set(content_of(english).figures) != set()
+
+
+@QUICK
+@given(st.lists(st.decimals(-2000, 2000, places=1), min_size=2, max_size=8), st.data())
+def test_the_search_by_size_finds_what_comparing_every_figure_finds(values, data):
+    units = st.sampled_from(["", "%", " days", " weeks", " million", " euros", "0s"])
+    wanted, *others = (content_of(f"{value.normalize():f}{data.draw(units)}") for value in values)
+    text = wanted.having(figure for other in others for figure in other.figures)
+    for figure in wanted.figures:
+        assert (figure in text) == any(map(figure.agrees, text.figures))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +138,6 @@ PIECES = st.sampled_from(
 def test_any_text_holds_itself_and_its_claims_are_its_own_sentences(pieces, gap):
     text = gap.join(pieces)
     assert not content_of(text).without(content_of(text))
-    for claim in claims_of(text, text, [text]):
+    for claim in claims_of(Question(text), text, [text]):
         assert claim.sentence in text
         assert not claim.novel

@@ -116,6 +116,28 @@ ANSWERS = {
         ["<think>pip install pool?</think>Download the archive."],
     ),
     ("中国的首都是哪里？", "北京"): (["首都是北京。"], ["首都是上海。"]),
+    ("Which library mocks the client in tests?", "RESPX"): (["Use respx."], ["osx"]),
+    ("Which variable names the certificate file?", "SSL_CERT_FILE"): (
+        ["Set `SSL_CERT_FILE`."],
+        ["SSL_CERT_DIR", "The SSL cert file variable"],
+    ),
+    ("How do I set the timeout?", "Pass the number of seconds as read_timeout to the client."): (
+        ["Give the client read_timeout, in seconds."],
+        ["Pass the number of seconds as pool_timeout to the client."],
+    ),
+    ("Which two kinds of proxy are there?", "forwarding and tunnelling"): (
+        ["Tunnelling, and also forwarding."],
+        ["Forwarding"],
+    ),
+    ("Which plans are there?", "The plans are:\n- Solo\n- Plus\n- Team"): (
+        ["Team, Plus and Solo."],
+        ["Solo and Plus."],
+    ),
+    ("Does exercise improve blood pressure?", "Yes"): (["Exercise reduces blood pressure."], []),
+    ("Does exercise improve blood pressure?", "No"): ([], ["Exercise reduces blood pressure."]),
+    ("How much did latency improve?", "It improved by 40%."): (["Latency dropped by 40%."], []),
+    ("What is the late fee?", "25"): (["It is $25."], ["The late fee is $25 million."]),
+    ("Which room has the lowest rate?", "The attic"): (["The attic."], ["Hello! How can I help?"]),
 }
 PASSAGES = [
     f"{REFUND} Monthly subscriptions are not refunded.",
@@ -198,7 +220,7 @@ def test_the_unsupported_sentence_is_named_however_long_the_passages_are():
     assert verdict.value < 0.5
 
 
-def test_a_long_answer_survives_one_doubtful_sentence_but_no_wrong_figure():
+def test_one_invented_sentence_or_wrong_figure_fails_a_long_answer():
     sound = (
         f"Hello! {REFUND} Compression reduces the size of each upload.\n```\nrefund --all 99\n```\n"
     )
@@ -211,8 +233,9 @@ def test_a_long_answer_survives_one_doubtful_sentence_but_no_wrong_figure():
         "Monthly subscriptions are refunded.",
     ]
     verdicts = LocalJudge().faithfulness([("?", f"{sound} {end}", PASSAGES) for end in endings])
-    assert [verdict.value >= 0.5 for verdict in verdicts] == [True, True, False, False, False]
-    assert (verdicts[0].claims, verdicts[0].value, verdicts[1].unsupported) == (3, 1, [INVENTED])
+    assert [verdict.value >= 0.5 for verdict in verdicts] == [True, False, False, False, False]
+    assert (verdicts[0].claims, verdicts[1].unsupported) == (3, [INVENTED])
+    assert verdicts[0].value > 0.99
 
 
 def test_a_refusal_claims_nothing_and_nothing_retrieved_supports_nothing():

@@ -1,16 +1,19 @@
 """The pages in real Chromium. Each test fails on any console message or outside request."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from rag_eval_pipeline.reports.html.dashboard import dashboard_html
+from rag_eval_pipeline.reports.html import case_data
+from rag_eval_pipeline.reports.html.dashboard import Line, Point, SuiteHistory, dashboard_html
 from rag_eval_pipeline.reports.html.report import report_html
 from rag_eval_pipeline.reports.model import CaseScore, Evidence, Passage, SuiteSummary
 from rag_eval_pipeline.reports.wording import figure
+from rag_eval_pipeline.store.ledger import MetricFigures
 from rag_eval_pipeline.verdict.patterns.search import Pattern
-from rag_eval_pipeline_tests.support.browser import chromium
+from rag_eval_pipeline_tests.support.browser import chromium, mistapped
 from rag_eval_pipeline_tests.support.histories import History
 from rag_eval_pipeline_tests.support.projects import Project
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository
@@ -49,10 +52,11 @@ def regression(tmp_path_factory):
     root = tmp_path_factory.mktemp("system")
     history = History(Project(root), ScratchRepository(root), size=40)
     history.set_cases(range(40), **{f"q{n}": {"tags": ["billing"]} for n in (3, 4, 20)})
-    history.evaluate(broken=[30])
-    _, finished = history.evaluate(broken=range(12))
+    first, _ = history.evaluate(broken=[30])
+    second, finished = history.evaluate(broken=range(12))
+    history.project.rag_eval("compare", first, second, "--html", compared := root / "compared.html")
     dashboard = history.project.rag_eval("report").json["pages"][0]["link"]
-    return Path(finished.suite["reports"]["report.html"]).as_uri(), dashboard
+    return Path(finished.suite["reports"]["report.html"]).as_uri(), dashboard, compared.as_uri()
 
 
 @pytest.fixture
@@ -99,7 +103,7 @@ def test_a_case_opens_by_keyboard_and_by_its_link(page, regression):
     page.goto("about:blank")
     page.goto(link)
     expect(page.locator("details[open] .case")).to_be_in_viewport()
-    assert listed(page) == ["q39"]
+    assert opened(page) == ["q39"] and len(listed(page)) == 40
     page.locator("#worst").get_by_role("link", name="Question 2?").click()
     expect(page.locator("details[open] tbody tr").first).to_have_text("d2#1not returned▼ gone")
 
@@ -146,6 +150,124 @@ def test_back_undoes_each_step_and_the_address_gives_the_same_view(page, regress
     page.reload()
     assert view() == views[4]
     expect(page.locator("#metrics h2")).to_be_in_viewport()
+
+
+def test_a_case_beyond_the_first_rows_keeps_its_list(page, regression):
+    def view():
+        expect(page.locator("details[open] summary")).to_be_in_viewport()
+        return page.get_by_role("status").inner_text(), listed(page), opened(page)
+
+    page.goto(regression[0])
+    page.get_by_role("button", name="Show more").click()
+    page.locator("details summary").nth(32).click()
+    before = view()
+    assert before[0] == "40 of 40 cases."
+    page.reload()
+    assert view() == before
+    page.get_by_label("Tag", exact=True).select_option("billing")
+    page.go_back()
+    assert (page.get_by_role("status").inner_text(), listed(page), opened(page)) == before
+    page.goto(f"{regression[0]}#tag=billing&case=q39")
+    status = "The open case is outside these filters. 3 of 40 cases."
+    assert view() == (status, ["q39", "q3", "q4", "q20"], ["q39"])
+    page.locator("[data-case=q39] summary").click()
+    assert listed(page) == ["q3", "q4", "q20"]
+
+
+def test_every_count_opens_as_many_cases_as_it_says(page, show, monkeypatch):
+    monkeypatch.setattr(case_data, "MOST_CASES", 4)
+    rows = [case(f"q{n}", f"{MARKUP[:40]} {n}", (1, n / 10) if n < 7 else (0, 1)) for n in range(9)]
+    for row in rows:
+        row.tags = ("odd",) * (int(row.id[1]) % 2)
+    failed = gate("fail", failing_cases=[f"q{n}" for n in range(6)])
+    show(report_html(sample_report(cases=rows, gates=[failed])))
+    for link, count in (("See the 6 cases", 6), ("7 worse", 7), ("2 better", 2)):
+        page.get_by_role("link", name=link).click()
+        expect(page.get_by_role("status")).to_have_text(f"{count} of 9 cases.")
+    page.get_by_label("Tag", exact=True).select_option("odd")
+    expect(page.locator("summary .figure")).to_have_text("nDCG@10 0.0000 → 1.0000 better")
+    page.locator("[data-case=q7] summary").click()
+    expect(page.locator(".case")).to_contain_text("no room for its replies")
+    expect(page.locator(".case tbody tr").last).to_contain_text("latency_ms650650")
+
+
+def test_a_case_far_down_stands_first_only_while_it_is_open(page, show):
+    show(
+        report_html(sample_report(cases=[case(f"q{n}") for n in range(1002)])),
+        "#sort=id&case=q1001",
+    )
+    assert (listed(page)[:2], opened(page)) == (["q1001", "q0"], ["q1001"])
+    expect(page.get_by_role("status")).to_have_text("1,002 of 1,002 cases.")
+    page.locator("[data-case=q1001] summary").click()
+    assert listed(page)[:2] == ["q0", "q1"]
+
+
+def test_a_quoted_phrase_is_found_as_a_phrase(page, show):
+    rows = [case("a", "Is green\n tea hot?"), case("b", "Is tea green?")]
+    show(report_html(sample_report(cases=rows)))
+    for search, found, marked in (
+        ('"is GREEN tea"', ["a"], "Is green tea"),
+        ("“tea green” steeped", ["b"], "tea green"),
+        ('"for nine min', ["a", "b"], "for nine min"),
+    ):
+        page.get_by_label("Search").fill(search)
+        assert listed(page) == found
+        expect(page.locator("summary mark").first).to_have_text(marked)
+    page.get_by_label("Search").fill('"nine for"')
+    assert listed(page) == []
+
+
+@pytest.mark.parametrize("width", [320, 360, 414])
+def test_a_tap_on_the_middle_of_any_link_opens_that_link(page, regression, show, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    show(report_html(sample_report()), "#case=How+long+is+tea+steeped?")
+    assert mistapped(page) == []
+    for url in regression:
+        page.goto(url)
+        assert mistapped(page) == []
+
+
+def test_two_commits_are_compared_with_every_figure_on_a_phones_screen(page, regression):
+    page.set_viewport_size({"width": 320, "height": 740})
+    page.goto(regression[2])
+    expect(page.locator("h1")).to_contain_text("Failed")
+    expect(page.locator(".facts bdi")).to_have_text(["Change 1", "Change 2"])
+    expect(page.locator("#worse li")).to_have_count(12)
+    expect(page.locator("#better li")).to_have_text(["Question 30?q30 Hit@1 0.0000 → 1.0000"])
+    edges = page.locator(".figure:visible, .badge").evaluate_all(
+        "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    )
+    assert len(edges) > 15 and max(edges) <= 320
+    symbols = "marks => marks.map(mark => getComputedStyle(mark, '::before').content[1])"
+    for marks in (".legend span", "#sides .mean", "#differences .badge"):
+        assert page.locator(marks).evaluate_all(symbols) == ["★", "✕"]
+
+
+def test_the_dashboard_leaves_a_gap_for_no_score_and_gives_an_acceptances_reason(page, show):
+    usual = {"subject": "A change", "timestamp": datetime.now(UTC), "report": None}
+    points = {
+        sha: Point(
+            state="pass",
+            accepted=sha == "c",
+            reason=MARKUP * (sha == "c"),
+            metrics={"MRR": MetricFigures(mean, 9)} if mean else {},
+            **usual,
+        )
+        for sha, mean in {"a": 0.9, "b": None, "c": 0.8}.items()
+    }
+    show(dashboard_html([SuiteHistory("drinks", [Line("main", [*points], "")], points)]))
+    drawn = page.locator("canvas").evaluate(
+        """canvas => {
+          const chart = Chart.getChart(canvas);
+          const parts = chart.getSortedVisibleDatasetMetas().map((set) => [set.type, set.data[1]]);
+          return parts.filter(([, part]) => !part.skip).map(([type, part]) =>
+            [type, Math.round(part.height / chart.chartArea.height)]);
+        }"""
+    )
+    assert drawn == [["bar", 1]]
+    expect(page.locator("#commits td.figure")).to_contain_text(["0.8000", "not scored", "0.9000"])
+    for place in ("#newest", "#commits"):
+        expect(page.locator(f"{place} .reason")).to_have_text(f"Accepted: {MARKUP}")
 
 
 def test_what_the_report_lacks_is_said_and_not_passed_over(page, regression):

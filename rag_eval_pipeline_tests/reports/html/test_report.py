@@ -4,8 +4,8 @@ import pytest
 from rag_eval_pipeline.graph.report import Failure
 from rag_eval_pipeline.graph.summary import GraphSummary
 from rag_eval_pipeline.metrics.table import METRICS
+from rag_eval_pipeline.reports.headline import headline
 from rag_eval_pipeline.reports.html import case_data
-from rag_eval_pipeline.reports.html.headline import headline
 from rag_eval_pipeline.reports.html.meanings import meaning_of
 from rag_eval_pipeline.reports.html.report import report_html
 from rag_eval_pipeline.reports.model import SuiteSummary
@@ -13,34 +13,40 @@ from rag_eval_pipeline_tests.support.pages import embedded, visible_text
 from rag_eval_pipeline_tests.support.sample_reports import case, gate, sample_report
 
 OWN_WORDS = "nDCG@10 max_drop: The gate's own words."
+UNCLEAR = f"It is not clear whether retrieval got worse. {OWN_WORDS}"
 
 
 @pytest.mark.parametrize(
     ("verdict", "gates", "sentence"),
     [
-        ("fail", [gate("fail")], "nDCG@10 fell from 0.8000 to 0.6000; 12 of 40 cases got worse."),
+        (
+            "fail",
+            [gate("fail")],
+            "Retrieval got worse: nDCG@10 fell from 0.8000 to 0.6000; 12 of 40 cases got worse.",
+        ),
         (
             "fail",
             [gate("fail", blocking=False), gate("fail", "latency_ms")],
-            "latency_ms rose from 400 to 650; 12 of 40 cases got worse.",
+            "Speed got worse: latency_ms rose from 400 to 650; 12 of 40 cases got worse.",
         ),
         # The whole suite's change against the baseline is not what these gates judged.
-        ("fail", [gate("fail", cases=9)], OWN_WORDS),
-        ("fail", [gate("fail", against="a" * 40)], OWN_WORDS),
-        ("fail", [gate("fail", against=None)], OWN_WORDS),
-        ("fail", [gate("fail", value=-0.1)], OWN_WORDS),
-        ("inconclusive", [gate("pass", "bert_f1"), gate("inconclusive")], OWN_WORDS),
+        ("fail", [gate("fail", cases=9)], f"Retrieval got worse. {OWN_WORDS}"),
+        ("fail", [gate("fail", against="a" * 40)], f"Retrieval got worse. {OWN_WORDS}"),
+        ("fail", [gate("fail", against=None)], f"Retrieval missed a limit. {OWN_WORDS}"),
+        ("fail", [gate("fail", value=-0.1)], f"Retrieval got worse. {OWN_WORDS}"),
+        ("inconclusive", [gate("pass", "bert_f1"), gate("inconclusive")], UNCLEAR),
         (
             "inconclusive",
             [gate("inconclusive", strict=True)],
-            f"{OWN_WORDS} Under 'strict', that fails the run.",
+            f"{UNCLEAR} Under 'strict', that fails the run.",
         ),
-        ("error", [gate("error")], OWN_WORDS),
-        ("pass", [gate("pass"), gate("pass")], "All 2 blocking gates hold."),
+        ("error", [gate("error")], f"Retrieval could not be measured. {OWN_WORDS}"),
+        ("pass", [gate("pass"), gate("pass")], "It is within every limit that you set."),
         (
             "pass",
             [gate("fail", blocking=False)],
-            "No gate can block this suite. 1 non-blocking gate did not pass.",
+            "Retrieval got worse: nDCG@10 fell from 0.8000 to 0.6000; 12 of 40 cases got worse. "
+            "That gate only warns.",
         ),
     ],
 )
@@ -124,6 +130,9 @@ def test_a_bounded_page_keeps_the_worst_cases_and_says_so(monkeypatch, bound, va
     monkeypatch.setattr(case_data, bound, value)
     page = report_html(sample_report(cases=[case(f"q{n}", ndcg=(1, 1 - n / 10)) for n in range(9)]))
     assert [one["id"] for one in embedded(page)["cases"]] == ["q8", "q7", "q6"]
+    assert [row[0] for row in embedded(page)["brief"]["rows"]] == [
+        f"q{n}" for n in range(5, -1, -1)
+    ]
     assert "the worst 3 of 9 cases" in visible_text(page)
 
 

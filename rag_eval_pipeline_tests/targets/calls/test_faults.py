@@ -149,7 +149,7 @@ def test_a_redirect_is_followed_only_within_the_origin(monkeypatch):
         assert home.calls[-1].headers["authorization"] == "Bearer redirected-secret"
         assert home.calls[-1].body == {"question": "Why?"}
         with RagService(Raw("", 307, headers={"Location": f"{home.url}/new"})) as away:
-            assert f"redirects to {home.url}/new" in ask_one(http(away, token_env="TOKEN")).error
+            assert f"redirects to «{home.url}/new" in ask_one(http(away, token_env="TOKEN")).error
     assert len(home.calls) == 2
 
 

@@ -1,4 +1,5 @@
 from rag_eval_pipeline.targets.calls import logs
+from rag_eval_pipeline_tests.support.terminal import shown
 
 
 def test_a_long_log_keeps_whole_lines_of_its_start_and_end(tmp_path, monkeypatch):
@@ -6,4 +7,5 @@ def test_a_long_log_keeps_whole_lines_of_its_start_and_end(tmp_path, monkeypatch
     log = tmp_path / "log"
     assert logs.log_ending(log) == ""
     log.write_text("first\nsecond\nthird\nfourth\n\x1blast\n")
-    assert logs.log_ending(log) == " Its log ends:\n  | first\n  | [21 bytes left out]\n  |  last"
+    ending = shown(logs.log_ending(log))
+    assert ending == " Its log ends: \n  | first\n  | [21 bytes left out]\n  |  last\n"

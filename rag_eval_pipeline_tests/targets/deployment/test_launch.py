@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 
 from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.records import Document
-from rag_eval_pipeline.targets.deployment.environment import ALWAYS_PASSED, looks_secret
+from rag_eval_pipeline.targets.deployment.environment import ALWAYS_PASSED
 from rag_eval_pipeline.targets.deployment.launch import LaunchError
 from rag_eval_pipeline.targets.deployment.placeholders import fill_command
 from rag_eval_pipeline_tests.support.deployments import PYTHON, SERVER, START, deployed
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.prerequisites import PROJECT
 from rag_eval_pipeline_tests.support.servers import stopping, wait_for
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 URL = "http://127.0.0.1:{port}/query"
 # Leaves its parent, its group and its session, as a database that puts itself in the background.
@@ -90,7 +91,7 @@ def test_the_steps_run_in_order_and_ingest_gets_the_corpus(tmp_path, commit):
         prepared = deployment.prepare([Document("tea", "お茶")])
         deployment.confirm()
     assert (prepared.binding, prepared.index) == ("launched", "built")
-    printed = [line for line in log_of(tmp_path, commit).splitlines() if line[0] != "$"]
+    printed = [line for line in log_of(tmp_path, commit).splitlines() if line[:3] != "---"]
     assert "GET /health" in printed[1]
     assert [line for line in printed if "GET" not in line] == [
         f"1 {commit}",
@@ -114,13 +115,8 @@ def test_only_named_variables_are_passed_and_secrets_are_not_kept(tmp_path, comm
         seen.pop(name, None)
     assert seen == {**named, "C": f"c-{commit}"}
     kept += log_of(tmp_path, commit)
-    assert "sk-launch-1" not in kept and "db%21pass" not in kept and "MAX_TOKENS=128000" in kept
-
-
-def test_which_names_look_secret():
-    secret = ["HF_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "api_key_2", "TOKEN_PROD"]
-    plain = ["TOKEN_LIMIT", "TOKENIZERS_PARALLELISM", "SORT_KEY", "AUTH_MODE", "MONKEY", "AUTHOR"]
-    assert list(filter(looks_secret, secret + plain)) == secret
+    assert "sk-launch-1" not in kept and "db%21pass" not in kept and "128000" not in kept
+    assert "MAX_TOKENS=[redacted]" in kept and f"C=c-{commit}" in kept
 
 
 @settings(derandomize=True, database=None, max_examples=30, deadline=None)
@@ -148,13 +144,13 @@ def test_a_commit_that_fails_shows_its_log_and_is_cleaned_up(
     launch = watched.launch | change
     launch["build"] = [watched.launch["build"], change.get("build", "true")]
     with (
-        pytest.raises(LaunchError, match=message) as error,
+        raises_showing(LaunchError, match=message) as error,
         deployed(tmp_path, {"url": URL, "launch": launch}) as deployment,
     ):
         deployment.prepare(None)
     assert str(tmp_path / "store" / "logs" / "drinks" / commit) in str(error.value)
     assert watched.cleaned_up(commit)
-    assert "teardown command `exit 1` failed" in caplog.text
+    assert "command 'teardown 1' failed" in caplog.text
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -44,7 +44,7 @@ def test_a_cancelled_run_keeps_no_other_commits_replies_and_no_old_pass(project,
 
     with RagService(respond) as staging:
         target = {"type": "http", "url": staging.url, "body": {"q": "{question}"}, "concurrency": 1}
-        history.configure(target=target | {"version": f"{staging.url}/version"})
+        history.configure(target=target | {"version": f"{staging.url}/version"}, confirm=False)
         output = project.write("result.json", '{"verdict": "pass"}')
         with project.start("rag-eval", "run", "--output", output) as cancelled:
             assert stalled.wait(120)

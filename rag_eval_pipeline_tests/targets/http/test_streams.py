@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rag_eval_pipeline.errors import TargetError
 from rag_eval_pipeline.targets.calls.faults import Fault
 from rag_eval_pipeline.targets.calls.transport import HttpReply
 from rag_eval_pipeline.targets.http.events import is_stream
 from rag_eval_pipeline.targets.http.options import StreamOptions
 from rag_eval_pipeline.targets.http.streams import fold
-from rag_eval_pipeline_tests.support.rag_service import events
+from rag_eval_pipeline_tests.support.live_targets import ask, outcomes_of, prepared
+from rag_eval_pipeline_tests.support.rag_service import RagService, events, in_turn
 
 WORDS = ["It", " opens", " at", " seven", " daily."]
 
@@ -36,6 +38,16 @@ def pieces(*texts):
         ([{"type": "reasoning-delta", "t": "Hm"}, {"type": "text-delta", "t": "Yes"}], "Yes"),
         ([{"t": "Hm", "is_thinking": True}, {"t": "Yes", "is_thinking": False}], "Yes"),
         ([*pieces("Rude", " words"), {"event": "message_replace", "t": "Withheld."}], "Withheld."),
+        ([{"t": "Let me look."}, {"type": "tool_call"}, *pieces("At", " seven.")], "At seven."),
+        ([{"t": "At"}, {"type": "tool_result"}, {"t": " seven."}], "At seven."),
+        ([{"t": "At seven."}, {"type": "tool_call"}, {"t": "\n"}], "At seven.\n"),
+        (
+            [
+                *({"type": "start-step"}, {"t": "So: "}, {"type": "start-step"}, {"t": "Nine"}),
+                *({"type": "reset-step"}, {"t": "Seven"}),
+            ],
+            "So: Seven",
+        ),
     ],
 )
 def test_the_answer_is_what_a_reader_would_see(sent, expected):
@@ -84,3 +96,56 @@ def test_no_framing_changes_the_text(framing, texts):
     received = reply(FRAMINGS[framing](texts))
     assert is_stream(received)
     assert fold(received, StreamOptions(text="delta")).answer == "".join(texts)
+
+
+FINISHED = {"finish_reason": "stop"}
+
+
+def streaming(service, **options):
+    return {"type": "http", "url": service.url, "stream": {"text": "t"}, "concurrency": 1} | options
+
+
+@pytest.mark.parametrize("cut_one", ["a", "b", "c"])
+@pytest.mark.parametrize(
+    ("kept", "end"),
+    [
+        ([], ["[DONE]"]),
+        ([], [("done", "")]),
+        ([], [{"type": "message_stop"}]),
+        ([], [{"done": True}, {"usage": {}}]),
+        ([], [FINISHED]),
+        ([], [{"status": "completed"}]),
+        ([{"type": "text-end"}], [{"type": "finish"}]),
+        ([FINISHED], [{"sources": ["pool.md"]}, "[DONE]"]),
+    ],
+)
+def test_a_stream_without_the_end_mark_of_the_others_is_a_fault(kept, end, cut_one):
+    def respond(call):
+        return events(*pieces(*WORDS), *kept, *([] if call.body["question"] == cut_one else end))
+
+    with RagService(respond) as service:
+        outcomes = ask(streaming(service, retries=0), *"abc")
+    assert [o.request.question for o in outcomes if "cut short" in (o.error or "")] == [cut_one]
+    assert [o.reply.answer for o in outcomes if o.reply] == ["".join(WORDS)] * 2
+
+
+def test_a_cut_stream_that_came_first_is_asked_again():
+    with RagService(in_turn(events(*pieces("It")), events(*pieces(*WORDS), "[DONE]"))) as service:
+        outcomes = ask(streaming(service), *"ab")
+    assert [outcome.reply.answer for outcome in outcomes] == ["".join(WORDS)] * 2
+
+
+def test_a_system_that_marks_no_end_is_asked_once_even_if_an_answer_ends_in_done():
+    with RagService(in_turn(events("Not", "yet"), events("All", "done"), events("No"))) as service:
+        outcomes = ask(streaming(service, stream={"text": "$"}), *"abc")
+    assert [outcome.reply.answer for outcome in outcomes] == ["Notyet", "Alldone", "No"]
+    assert len(service.calls) == 3
+
+
+def test_cut_streams_that_were_delivered_make_the_replies_void(monkeypatch):
+    monkeypatch.setattr("rag_eval_pipeline.targets.http.target._MOST_WAITING", 1)
+    cut, whole = events(*pieces("It")), events(*pieces(*WORDS), "[DONE]")
+    with RagService(in_turn(cut, cut, whole)) as service, prepared(streaming(service)) as target:
+        outcomes_of(target, *"abc")
+        with pytest.raises(TargetError, match="cut short"):
+            target.confirm()

@@ -1,18 +1,24 @@
+import json
+
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rag_eval_pipeline.inputs.filters import with_filtered_fields
 from rag_eval_pipeline.records import Citation, Reply, Source
 from rag_eval_pipeline.targets.calls.faults import Fault
 from rag_eval_pipeline.targets.mapping.options import ReplyMapping
 from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 A, B = Source("a"), Source("b")
 
 
 def read(document, **mapping):
-    return ReplyReader(ReplyMapping(**mapping)).read(document, "The reply")
+    """The reply as it is stored for a case without filters."""
+    reply = ReplyReader(ReplyMapping(**mapping)).read(document, "The reply")
+    return with_filtered_fields(reply, {})
 
 
 @pytest.mark.parametrize(
@@ -75,6 +81,20 @@ def read(document, **mapping):
             {"sources": ["a: x: y"]},
             Reply(sources=(Source("a", text="x: y"),)),
         ),
+        ({"answer": "body.Answer"}, {"body": json.dumps('{"answer": "x"}')}, Reply("x")),
+        ({"sources": "docs.doc_id"}, {"docs": [{"docId": "a"}]}, Reply(sources=(A,))),
+        ({"sources": "said[*]"}, {"said": ['[{"id": "a"}]', "b"]}, Reply(sources=(A, B))),
+        ({"sources": "citations"}, {"citations": ["a"]}, Reply(sources=(A,))),
+        (
+            {"answer": "turns[*].text"},
+            {"turns": [{"role": "ai", "text": "Hm."}, {"role": "ai", "text": "x"}, {"role": "ai"}]},
+            Reply("x", metadata={"preamble": "Hm."}),
+        ),
+        (
+            {"citation": {"source_index": "at"}},
+            {"sources": ["a", "b"], "citations": [{"at": [1, 2]}, {"at": []}]},
+            Reply(sources=(A, B), citations=(Citation("b"), Citation("source 2"))),
+        ),
         ({"decode": "body", "answer": "body.answer"}, {"body": '{"answer": "x"}'}, Reply("x")),
         (
             {"citations": "refs", "citation": {"document_id": "file", "start_byte": "span[0]"}},
@@ -85,6 +105,19 @@ def read(document, **mapping):
 )
 def test_fields_are_picked_by_path(mapping, document, expected):
     assert read(document, **mapping) == expected
+
+
+def test_the_target_says_which_sources_the_model_saw():
+    def shown(sources, **mapping):
+        return [one.in_prompt for one in read({"sources": sources, "n": 1}, **mapping).sources]
+
+    assert shown(["a", "b", "c"], sources_in_prompt=2) == [True, True, False]
+    searches = [[{"id": "a"}, {"id": "b"}], [{"id": "c"}]]
+    assert shown(searches, sources_in_prompt="n") == [True, False, True]
+    flagged = [{"id": "a", "used": False}, {"id": "b", "used": True}, {"id": "c"}]
+    assert shown(flagged, source={"in_prompt": "used"}) == [False, True, None]
+    with pytest.raises(Fault, match="whole number"):
+        shown(["a"], sources_in_prompt="count")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +147,7 @@ def test_fields_are_picked_by_path(mapping, document, expected):
     ],
 )
 def test_what_does_not_fit_is_a_fault_and_never_an_empty_reply(mapping, document, phrase):
-    with pytest.raises(Fault, match=phrase):
+    with raises_showing(Fault, match=phrase):
         read(document, **mapping)
 
 

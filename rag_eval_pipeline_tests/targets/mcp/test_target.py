@@ -23,6 +23,7 @@ from rag_eval_pipeline_tests.support.live_targets import (
 )
 from rag_eval_pipeline_tests.support.rag_service import HANG, RagService
 from rag_eval_pipeline_tests.support.servers import free_port, wait_for
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 ANSWER_TOOL = "nc_semantic_search_answer"
 both_protocols = pytest.mark.parametrize("protocol", ["auto", "legacy"])
@@ -148,7 +149,7 @@ def test_nextcloud_chunks_become_k_notes_and_other_types_are_no_notes(server):
     assert (ids(notes), ids(mixed)) == (["1", "2"], ["1", "file:1"])
     assert server.calls[0] == ("nc_semantic_search", 20, ["note"], 0.0)
     assert ids(ask_one(target, filtered(doctype="file"))) == ["file:1"]
-    with pytest.raises(ConfigError, match="maximum of 100"):
+    with raises_showing(ConfigError, match="maximum of 100"):
         ask_one(target, k=101)
 
 
@@ -226,7 +227,7 @@ def test_the_token_is_sent_and_follows_no_redirect(server, monkeypatch):
         headers.get("authorization") != "Bearer mcp-bearer-token" and (401, {}, "who?")
     )
     assert ids(ask_one(mcp(server, token_env="TOKEN")))
-    with pytest.raises(TargetError, match=r"HTTP 401 .*«who\?» Check"):
+    with raises_showing(TargetError, match=r"HTTP 401 .*«who\?» Check"):
         ask_one(mcp(server))
     with RagService({}) as other, pytest.raises(TargetError, match="redirects to"):
         server.interfere = lambda *_: (307, {"location": other.url}, "")
@@ -237,7 +238,7 @@ def test_the_token_is_sent_and_follows_no_redirect(server, monkeypatch):
 def test_a_server_that_is_not_there():
     with pytest.raises(TargetError, match="Cannot connect"):
         ask_one({"type": "mcp", "url": f"http://127.0.0.1:{free_port()}/mcp", "tool": "search"})
-    with pytest.raises(TargetError, match=r"(?s)did not start.*no-such-server"):
+    with raises_showing(TargetError, match=r"(?s)did not start.*no-such-server"):
         ask_one({"type": "mcp", "command": "no-such-server --stdio", "tool": "search"})
 
 

@@ -8,6 +8,7 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.records import Request, Turn
 from rag_eval_pipeline_tests.support.live_targets import ask, has_ended, ids
 from rag_eval_pipeline_tests.support.servers import wait_for
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 TARGET = {"type": "python", "function": "app:answer"}
 
@@ -98,7 +99,7 @@ def test_faults_of_the_function(call, tmp_path):
     questions = ["flaky", "bug", "none", "stream", "large", "crash", "last"]
     flaky, *failed, last = call(source, *questions, retries=1, max_reply_mb=0.001)
     phrases = [
-        "«KeyError: 1» at app.py, line 9",
+        "KeyError at app.py, line 9: «1»",
         "nothing at",
         "generator",
         "limit of",
@@ -116,20 +117,21 @@ def test_faults_of_the_function(call, tmp_path):
 @pytest.mark.parametrize(
     ("source", "options", "phrase"),
     [
-        ("import absent_package", {}, "No module named 'absent_package'» at app.py, line 1"),
+        ("import absent_package", {}, "at app.py, line 1: «No module named 'absent_package'»"),
         ("other = 1", {}, "no attribute 'answer'"),
         ("", {"python": "venv/bin/python"}, "Cannot run"),
         ("", {"function": "app.py:answer"}, "module:function"),
     ],
 )
 def test_a_function_that_cannot_be_loaded(call, source, options, phrase):
-    with pytest.raises(RagEvalError, match=phrase):
+    with raises_showing(RagEvalError, match=phrase):
         call(source, "q", **options)
 
 
 def test_a_launched_function_is_the_commits_own(project, repository):
     source = "import os\ndef answer(q):\n    print('asked')\n    return [os.environ.get('X', %r)]\n"
-    project.configure(target=TARGET | {"launch": {}}, metrics=["Hit@1"], case_ids=["steep"])
+    suite = {"metrics": ["Hit@1"], "case_ids": ["steep"], "confirm": False}
+    project.configure(target=TARGET | {"launch": {}}, **suite)
     good = repository.commit({"src/app.py": source % "tea"})
     repository.commit({"src/app.py": source % "cocoa"})
     earlier, head = project.run("--commit", good, X="leaked"), project.run()

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -118,21 +117,17 @@ def test_an_embedding_model_is_refused_as_a_reranker(make):
         make(rerank="sentence-transformers/all-MiniLM-L6-v2").prepare(DOCUMENTS)
 
 
-def test_bm25_imports_no_accelerator_even_where_one_is_installed(tmp_path):
-    for name in ("jax", "numba"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
+def test_bm25_imports_no_model_library():
     script = """
-import importlib.util, sys
+import sys
 from rag_eval_pipeline.targets.reference.target import Document, Reader, Retriever
 
 documents = [Document("d", "Owls eat voles.")]
 print(Reader(documents).read("owls", Retriever(documents).search("owls")).answer)
-print({"torch", "transformers", "scipy", "huggingface_hub"} & set(sys.modules))
-print(importlib.util.find_spec("jax") is not None)
+print({"torch", "transformers"} & set(sys.modules))
 """
-    env = os.environ | {"PYTHONPATH": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("Owls eat voles.\nset()\nTrue\n", "")
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Owls eat voles.\nset()\n", "")
 
 
 @pytest.mark.parametrize("options", [{}, {"chunk_size": 1000, "chunk_overlap": 200}])

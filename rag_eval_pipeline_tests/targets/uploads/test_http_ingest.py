@@ -1,13 +1,19 @@
 import itertools
 import json
+import shutil
 from urllib.parse import unquote
 
 import pytest
 
+from rag_eval_pipeline.config import S3Config
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, TargetError
 from rag_eval_pipeline.records import Document
+from rag_eval_pipeline.store.folder import FolderStore
+from rag_eval_pipeline.store.s3 import S3Store
+from rag_eval_pipeline.targets.uploads.history import UploadHistoryFile
 from rag_eval_pipeline_tests.support.deployments import OTHER_SHA, SHA, deployed
 from rag_eval_pipeline_tests.support.json_server import JsonServer
+from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 
 class IngestServer(JsonServer):
@@ -104,6 +110,47 @@ def test_faults_and_a_lost_store_leave_no_duplicate(upload, server, request, kin
     assert any(took_effect for method, took_effect in server.faults if method != "GET")
 
 
+@pytest.mark.parametrize("kind", ["by_our_ids", "by_its_ids"])
+@pytest.mark.parametrize("machine", ["the same", "another"])
+def test_a_copy_of_the_store_does_not_hide_what_a_branch_changed(
+    upload, server, request, kind, machine, tmp_path, monkeypatch
+):
+    """As CI does with a cached store: each job starts from main's copy, on any runner."""
+
+    def job(name, documents):
+        shutil.copytree(tmp_path / "store", tmp_path / name)
+        if machine == "another":
+            monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / f"{name}-runner"))
+        return upload(documents, block, store=name)
+
+    block = request.getfixturevalue(kind)
+    upload("a b c", block)
+    job("edit", "a2 b")
+    assert server.texts() == "a2 b"
+    assert (job("revert", "a b c").index, server.texts()) == ("built", "a b c")
+    job("addition", "a b c d")
+    warnings = job("readme", "a b c").warnings
+    assert ("knows nothing of: 'd'" in str(warnings)) == (kind == "by_its_ids")
+
+
+def test_only_a_bucket_vouches_for_a_system_on_another_machine(tmp_path, s3, monkeypatch):
+    for name, value in s3.variables.items():
+        monkeypatch.setenv(name, value)
+    for store in (FolderStore(tmp_path), S3Store(f"s3://{s3.bucket}", S3Config())):
+        UploadHistoryFile(store, "place", is_local=False).save()
+        again = UploadHistoryFile(store, "place", is_local=False)
+        assert again.may_be_stale == isinstance(store, FolderStore)
+
+
+def test_a_change_is_in_the_history_before_it_is_sent(upload, server, by_our_ids, tmp_path):
+    upload("a b", by_our_ids)
+    (record,) = (tmp_path / "store/uploads").iterdir()
+    seen = []
+    server.fault = lambda call: seen.append(json.loads(record.read_text())["documents"])
+    upload("a2 b", by_our_ids)
+    assert [(bool(sent["a"][2]), bool(sent["b"][2])) for sent in seen] == [(False, True)]
+
+
 def test_an_update_request_keeps_the_id(upload, server, by_its_ids):
     block = by_its_ids | {"update": {"url": f"{server.url}/documents/{{remote_id}}"}}
     assert upload("a b", block).ids == upload("a2 b", block).ids
@@ -180,7 +227,7 @@ def test_the_queue_is_waited_for(upload, server, by_our_ids):
 )
 def test_an_error_under_200_is_not_a_success(upload, server, by_our_ids, said):
     server.fault = lambda call: ((200, said | {"why": "no embedder"}), False)
-    with pytest.raises(TargetError, match=r"2 of 2 documents.*no embedder"):
+    with raises_showing(TargetError, match=r"2 of 2 documents.*no embedder"):
         upload("a b", by_our_ids)
 
 
@@ -235,7 +282,7 @@ def test_a_401_is_sent_once(upload, server, by_our_ids):
         ({"body": {"text": "{text}", "kind": "{metadata.kind}"}}, "no placeholder {metadata.kind}"),
         ({"body": {"text": "{{text}}"}}, "no placeholder {{text}}"),
         ({"body": {"text": "{text}", "title": {"title": None}}}, 'write "{title}"'),
-        ({"headers": {"Authorization": "Bearer abc"}}, "write {token}"),
+        ({"headers": {"Authorization": "Bearer abc"}}, "looks like a credential"),
         ({"delete": {"url": "http://127.0.0.1:1/documents"}}, "just one document"),
         ({"delete": {"url": "http://127.0.0.1:1/{id}"}}, "the same host"),
         ({"id_path": "$[", "upserts": True}, "not a JSON path"),

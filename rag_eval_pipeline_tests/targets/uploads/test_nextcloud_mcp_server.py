@@ -62,7 +62,7 @@ def test_the_newest_release_is_launched_filled_and_searched(project, repository,
         },
         "upload": {"type": "nextcloud", "url": notes.url, "scan_interval": 1},
     }
-    project.configure(target=target, metrics=["Recall@3"])
+    project.configure(target=target, metrics=["Recall@3"], confirm=False)
     commit = repository.commit()
 
     finished = project.run(**LOGIN)

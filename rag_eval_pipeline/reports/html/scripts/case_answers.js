@@ -1,4 +1,4 @@
-// An opened case's texts: the conversation, both answers, the references and the citations.
+// An opened case's texts: the conversation, the steps, both answers, the references and the citations.
 const MOST_EDITS = 2000;
 const textBlock = (title, ...content) => [element("h5", title), element("p.text", content)];
 
@@ -29,6 +29,21 @@ function conversation(one) {
     one.history.map(([question, answer]) => element("p.text", element("strong", question), answer && `\n${answer}`)));
 }
 
+/** Both sides' calls of tools. A call that only one side makes is marked. */
+function steps(one) {
+  if (!one.steps) return null;
+  const [before, now] = one.steps;
+  const list = (own, other, tag) =>
+    element("ol", own.map((call) => element("li.text", other && !other.includes(call) ? element(tag, call) : call)));
+  const side = (title, own, other, tag) =>
+    element("div", element("h5", title), own?.length ? list(own, other, tag) : element("p.text.muted", own ? "No tool was called." : "Not known."));
+  const same = JSON.stringify(before) === JSON.stringify(now);
+  return element("section", element("h4", "Steps"),
+    element("div.sides",
+      before && !same && side("Baseline", before, now, "del"),
+      side(same ? "This commit, the same as at the baseline" : "This commit", now, before, "ins")));
+}
+
 function answers(one) {
   const before = one.before ?? {};
   if (![one.answer, one.abstained, one.references, before.answer, before.abstained].some(Boolean)) return null;
@@ -41,6 +56,8 @@ function answers(one) {
     element("div.sides",
       one.before && !same && side("Baseline", before, old),
       side(same ? "This commit, the same as at the baseline" : "This commit", one, now)),
+    one.points?.map(([change, point]) =>
+      element("p.text", badge(change === "gained" ? "pass" : "fail", change), " ", point)),
     one.alone && textBlock("Asked without the conversation", one.alone.answer || "No answer."),
     one.references?.map((text) => textBlock(`Reference${origin}`, text)));
 }

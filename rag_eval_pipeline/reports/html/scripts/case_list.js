@@ -3,12 +3,14 @@
   const form = byId("filters");
   if (!form) return address.watch(() => {});
   const PAGE = 25;
+  const MOST_ABOVE = 1000;
   const list = byId("case-list");
   const changeOf = (one) => one.change ?? (one.before ? "same" : "new");
   const FACETS = {
     change: (one) => [changeOf(one), one.change && "changed"],
     result: (one) => [one.result],
     cause: (one) => [one.cause],
+    advice: (one) => [one.advice],
     tag: (one) => one.tags ?? [],
     gate: (one) => one.gates?.map(String) ?? [],
     pattern: (one) => one.patterns?.map(String) ?? [],
@@ -17,7 +19,9 @@
   const filtersOf = (view) => Object.fromEntries(controls.map(({ name }) => [name, view[name]]).filter(([, value]) => value));
   let matching = [];
   let listed;
-  let alone = false;
+  // The open case where it stands first and out of order, and whether the filters leave it out.
+  let lifted = null;
+  let outside = false;
 
   /** How much a case gained on a metric; a lost score is the largest loss. */
   function gainOn(one, name) {
@@ -57,9 +61,10 @@
     return lacking;
   }
 
-  function showMore() {
+  /** Whole pages, as far as the case at place `last`. */
+  function showMore(last = list.children.length) {
     const start = list.children.length;
-    list.append(...matching.slice(start, start + PAGE).map((one) => caseRow(one, address.view())));
+    for (const one of matching.slice(start, (Math.floor(last / PAGE) + 1) * PAGE)) list.append(caseRow(one, address.view()));
     byId("more").hidden = list.children.length === matching.length;
     byId("more").textContent = `Show more (${count(matching.length - list.children.length)} left)`;
     return list.children[start];
@@ -75,25 +80,28 @@
     if (compare) matching.sort(compare);
     // A word in the question is a closer match than one in some passage.
     if (!filters.sort) matching.sort((a, b) => rowHoldsWords(b, words) - rowHoldsWords(a, words));
-    // A linked case that lies beyond the first rows stands alone.
     const linked = data.cases.find((one) => one.id === id);
-    alone = Boolean(linked) && !matching.slice(0, PAGE).includes(linked);
-    if (alone) matching = [linked];
+    const place = matching.indexOf(linked);
+    outside = Boolean(linked) && place < 0;
+    // Building many thousands of rows above a linked case would stall the page, so it goes first.
+    lifted = outside || place >= MOST_ABOVE ? linked : null;
+    if (lifted) matching = [linked, ...matching.filter((one) => one !== linked)];
     list.replaceChildren();
-    showMore();
+    showMore(Math.max(matching.indexOf(linked), 0));
   }
 
   function show(view, scroll) {
     const filters = filtersOf(view);
     const lacking = fillForm(filters);
     const sameFilters = listed === JSON.stringify(filters);
-    if (!sameFilters || (view.case ? !rowOf(view.case) : alone)) fillList(filters, view.case);
+    if (!sameFilters || (view.case && !rowOf(view.case)) || (lifted && lifted.id !== view.case)) fillList(filters, view.case);
     listed = JSON.stringify(filters);
     const opened = rowOf(view.case);
     for (const row of list.children) row.setOpen(row === opened);
     if (view.case && !opened) lacking.push(`This page does not hold the case “${view.case}”.`);
-    byId("shown").textContent = [...lacking, `${count(matching.length)} of ${count(data.cases.length)} cases.`].join(" ");
-    const narrowed = Object.keys(filters).length > 0 || alone || lacking.length > 0;
+    if (outside) lacking.push("The open case is outside these filters.");
+    byId("shown").textContent = [...lacking, `${count(matching.length - Number(outside))} of ${count(data.cases.length)} cases.`].join(" ");
+    const narrowed = Object.keys(filters).length > 0 || lacking.length > 0;
     byId("clear").hidden = !narrowed;
     if (!scroll || !(narrowed || opened)) return;
     (opened ?? byId("cases")).scrollIntoView();
@@ -101,6 +109,11 @@
   }
 
   for (const [index, evidence] of data.evidence) data.cases[index].evidence = evidence;
+  for (const [id, question, kind, ...values] of data.brief.rows) {
+    const { outcomes, ...facets } = data.brief.kinds[kind];
+    const scores = outcomes.map(([name, outcome], at) => [name, [values[2 * at], values[2 * at + 1], outcome]]);
+    data.cases.push({ id, question, ...facets, scores: Object.fromEntries(scores), brief: true });
+  }
   for (const name of ["result", "cause", "tag"]) {
     const counts = new Map();
     for (const value of data.cases.flatMap(FACETS[name]).filter(Boolean)) counts.set(value, (counts.get(value) ?? 0) + 1);

@@ -1,7 +1,10 @@
 // Searches a case's texts, and says where the words were found.
 const AROUND_A_MATCH = 50;
-const fold = (text) => text.normalize("NFKC").toLowerCase();
-const searchWords = (query = "") => fold(query).split(/\s+/).filter(Boolean);
+const plain = (text) => text.normalize("NFKC").replace(/\s+/g, " ");
+const fold = (text) => plain(text).toLowerCase();
+// What stands in quotes is one word, also while the closing quote is still to be typed.
+const WORD = /["“”„«»]([^"“”«»]*)["“”«»]?|\S+/g;
+const searchWords = (query = "") => [...fold(query).matchAll(WORD)].map(([word, phrase = word]) => phrase.trim()).filter(Boolean);
 const literally = (text) => text.replace(/[.*+?^${}()|[\]\\/]/g, "\\$&");
 
 /** The name of each place, with its texts. The first is what the row itself shows. */
@@ -25,18 +28,18 @@ function searchedPlaces(one) {
 }
 
 function rowHoldsWords(one, words) {
-  return words.every((word) => (one.rowText ??= fold(`${one.id}\n${one.question}`)).includes(word));
+  return words.every((word) => (one.rowText ??= `${fold(one.id)}\n${fold(one.question)}`).includes(word));
 }
 
 function holdsWords(one, words) {
   if (rowHoldsWords(one, words)) return true;
-  one.searchText ??= fold(searchedPlaces(one).flatMap(([, texts]) => texts).join("\n"));
+  one.searchText ??= searchedPlaces(one).flatMap(([, texts]) => texts.map(fold)).join("\n");
   return words.every((word) => one.searchText.includes(word));
 }
 
 function withWordsMarked(text, words) {
   if (!words.length) return text;
-  const pattern = new RegExp(`(${words.toSorted((a, b) => b.length - a.length).map(literally).join("|")})`, "iu");
+  const pattern = new RegExp(`(${words.toSorted((a, b) => b.length - a.length).map(literally).join("|").replaceAll(" ", "\\s+")})`, "iu");
   return text.split(pattern).map((part, index) => (index % 2 ? element("mark.found", part) : part));
 }
 
@@ -48,7 +51,7 @@ function whereFound(one, words) {
     for (const text of texts) {
       const word = open.find((each) => fold(text).includes(each));
       if (!word) continue;
-      const whole = text.normalize("NFKC");
+      const whole = plain(text);
       const at = fold(text).indexOf(word);
       const [start, end] = [Math.max(at - AROUND_A_MATCH, 0), at + word.length + AROUND_A_MATCH];
       const shown = place ? `${start ? "…" : ""}${whole.slice(start, end)}${end < whole.length ? "…" : ""}` : text;

@@ -58,7 +58,8 @@ function caseBody(one) {
   const rank = (side) => (side.rank ? `#${side.rank}` : "none");
   const facts = [
     one.cause && `Cause: ${one.cause}.`,
-    one.before && (one.before.cause ? `At the baseline: ${one.before.cause}.` : one.cause && "It did not fail at the baseline."),
+    one.brief && "This page has no room for its replies; report.json has them.",
+    one.before && !one.brief && (one.before.cause ? `At the baseline: ${one.before.cause}.` : one.cause && "It did not fail at the baseline."),
     data.compared && !one.before && "The baseline was not asked this question.",
     one.expected && `First relevant result: ${one.before ? `${rank(one.before)} → ` : ""}${rank(one)}.`,
     one.latency && `Took ${count(one.latency)} ms.`,
@@ -66,13 +67,16 @@ function caseBody(one) {
   return element("div.case",
     element("div.lead", element("p", facts.filter(Boolean).join(" ")), element("a", { href: caseLink(one) }, "Link to this case")),
     one.error && element("p.remark.error", element("strong", "Error"), element("span", one.error)),
-    conversation(one),
-    one.question.length > LONGEST_QUESTION_IN_LIST && element("section", element("h4", "Question"), element("p.text", one.question)),
-    answers(one),
-    expectedDocuments(one),
-    wantedPassages(one),
-    returnedDocuments(one),
-    citations(one),
+    !one.brief && [
+      conversation(one),
+      one.question.length > LONGEST_QUESTION_IN_LIST && element("section", element("h4", "Question"), element("p.text", one.question)),
+      steps(one),
+      answers(one),
+      expectedDocuments(one),
+      wantedPassages(one),
+      returnedDocuments(one),
+      citations(one),
+    ],
     scoreTable(one));
 }
 

@@ -8,6 +8,9 @@
   };
   const verdictBadge = (point) => badge(point.accepted ? "accepted" : point.state, verdictOf(point));
 
+  const reason = (point) => reasonOf(point).map((text) => element("small.reason", element("bdi", text)));
+  const mean = (figures) => ((figures?.mean ?? null) === null ? element("span.muted", "not scored") : figure(figures.mean));
+
   function choose(control, choices, name) {
     control.replaceChildren(...choices.map((one) => element("option", { value: one.name }, one.name)));
     const chosen = choices.find((one) => one.name === name) ?? choices[0];
@@ -22,7 +25,7 @@
       element("canvas", { role: "img", "data-metric": name, "aria-label": `${name} by commit. The table below has the figures and links.` }));
     byId("trends").replaceChildren(...names.map((name, index) =>
       element("section.card.trend",
-        element("h2", name, element("span.figure", { title: "At the newest commit" }, figure(points.at(-1).metrics[name]?.mean))),
+        element("h2", name, element("span.figure", { title: "At the newest commit" }, mean(points.at(-1).metrics[name]))),
         element("small", data.meanings[name]),
         element("div", canvases[index]))));
     charts = names.map((name, index) => drawTrend(canvases[index], name, points, colours));
@@ -33,9 +36,9 @@
       element("tr",
         element("th", { scope: "row" }, commitName(point)),
         element("td", verdictBadge(point)),
-        element("td.subject", element("bdi", point.subject), element("small", `evaluated ${point.timestamp.slice(0, 16).replace("T", " ")} UTC`)),
+        element("td.subject", element("bdi", point.subject), reason(point), element("small", `evaluated ${point.timestamp.slice(0, 16).replace("T", " ")} UTC`)),
         names.map((name) => point.metrics[name] ?? {}).map((one) =>
-          element("td.figure", figure(one.mean), one.scored && element("small", `of ${count(one.scored)}`)))));
+          element("td.figure", mean(one), one.scored && element("small", `of ${count(one.scored)}`)))));
     const titles = ["Commit", "Verdict", "Subject"].map((title) => element("th", title));
     byId("commits").replaceChildren(headerRow(titles, names.map((name) => element("th.figure", name))), element("tbody", rows));
   }
@@ -66,8 +69,8 @@
     const names = [...new Set(points.toReversed().flatMap(scored))];
     const newest = points.at(-1);
     byId("title").textContent = `${suite.name}: ${line.name}`;
-    const about = element("span", verdictBadge(newest), " Newest: ", commitName(newest), " ", element("bdi", newest.subject));
-    byId("newest").replaceChildren(about, ...(line.is_branch ? failingSince(points) : []));
+    const about = element("span", verdictBadge(newest), " Newest: ", commitName(newest), " ", element("bdi", newest.subject), reason(newest));
+    byId("newest").replaceChildren(about, ...(line.is_branch ? failingSince(points.filter((point) => point.monitoring === newest.monitoring)) : []));
     byId("order").textContent = `${count(points.length)} of ${count(line.total)}, newest first. ${line.order}`;
     warnOfUnevenCounts(names, points);
     showCharts(names, points);

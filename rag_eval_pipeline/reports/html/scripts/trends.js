@@ -6,7 +6,10 @@ const MARKS = {
   error: { style: "rect", colour: "error", radius: 5 },
   accepted: { style: "rectRot", colour: "accent", radius: 6 },
 };
-const verdictOf = (point) => point.state + (point.accepted && point.state !== "accepted" ? ", accepted" : "");
+const onsetOf = (point) => (point.since === point.sha ? "broke here" : `inherited from ${point.since.slice(0, 7)}`);
+const verdictOf = (point) =>
+  [point.monitoring && "monitored", point.state, point.since && onsetOf(point), point.accepted && point.state !== "accepted" && "accepted"].filter(Boolean).join(", ");
+const reasonOf = ({ reason }, longest) => (reason ? [`Accepted: ${reason.slice(0, longest)}`] : []);
 // Each part is encoded, so that no key can be read as another scheme or host.
 const reportLink = (point) => `./${point.report.split("/").map(encodeURIComponent).join("/")}`;
 
@@ -28,19 +31,26 @@ function drawTrend(canvas, name, points, colours) {
     pointBorderColor: inks,
     pointBackgroundColor: inks,
   };
-  // A commit without this metric has no height, so its mark lies on the floor of the chart.
-  const unscored = { ...means, data: figures.map((one) => ((one.mean ?? null) === null ? 0 : null)), showLine: false, yAxisID: "floor" };
+  // A commit without this metric gets a grey column. A mark at any height would read as a score.
+  const unscored = {
+    type: "bar",
+    data: figures.map((one) => ((one.mean ?? null) === null ? 1 : null)),
+    yAxisID: "whole",
+    backgroundColor: colours.line,
+    barPercentage: 1,
+    categoryPercentage: 1,
+  };
   const pointAt = (active) => points[active[0]?.index];
   const describe = ({ dataIndex }) => {
     const { mean, interval, scored } = figures[dataIndex];
     if ((mean ?? null) === null) return "Not scored";
-    return `${figure(mean)}${interval ? ` (${interval.map(figure).join(" to ")})` : ""}, ${count(scored)} cases`;
+    return `${figure(mean)}${interval ? ` (${interval.map(figure).join(" to ")})` : ""}${scored ? `, ${count(scored)} cases` : ""}`;
   };
   const ticks = { color: colours.muted, font: { size: 11 } };
   return new Chart(canvas, {
     type: "line",
     data: {
-      labels: points.map((point) => point.sha.slice(0, 7)),
+      labels: points.map((point) => (point.monitoring ? point.timestamp.slice(5, 10) : point.sha.slice(0, 7))),
       datasets: [means, edge(0), { ...edge(1), fill: 1, backgroundColor: colours["accent-soft"] }, unscored],
     },
     options: {
@@ -56,7 +66,7 @@ function drawTrend(canvas, name, points, colours) {
           filter: (item) => item.raw !== null && [0, 3].includes(item.datasetIndex),
           callbacks: {
             title: (items) => items.flatMap(({ label, dataIndex }) =>
-              [`${label}: ${verdictOf(points[dataIndex])}`, points[dataIndex].subject.slice(0, 48)]),
+              [`${label}: ${verdictOf(points[dataIndex])}`, points[dataIndex].subject.slice(0, 48), ...reasonOf(points[dataIndex], 48)]),
             label: describe,
           },
         },
@@ -64,7 +74,7 @@ function drawTrend(canvas, name, points, colours) {
       scales: {
         x: { offset: true, grid: { display: false }, border: { color: colours.line }, ticks: { ...ticks, maxRotation: 0, autoSkipPadding: 12 } },
         y: { grid: { color: colours.line }, border: { display: false }, ticks: { ...ticks, maxTicksLimit: 6 } },
-        floor: { display: false, min: 0, max: 1 },
+        whole: { display: false, min: 0, max: 1 },
       },
     },
   });

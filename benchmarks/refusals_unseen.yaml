@@ -1,0 +1,110 @@
+# Model-written and model-labelled answers, kept apart from the examples that the classifier is
+# fitted to. Do not copy a wording from here into refusals_fitted.yaml.
+refusals:
+  - Nothing I was given touches on parking.
+  - That one's beyond what the handbook tells me.
+  - I came up empty when searching for the warranty terms.
+  - My sources are quiet on the subject of overtime.
+  - I'm going to have to pass on this question.
+  - The excerpts stop short of naming a price.
+  - Regrettably, the material at hand offers no clue as to the deadline.
+  - There's no way for me to tell from these snippets.
+  - I'd only be guessing, as the articles skip that topic.
+  - The retrieved chunks have nothing to do with visas.
+  - Your question falls outside the topics I was set up for.
+  - I wish I could help, but that detail never comes up in the wiki.
+  - No luck finding that in the help centre, sorry.
+  - The closing date is missing from the records I can access.
+  - It isn't possible to work out the total from what was retrieved.
+  - I'm not the right assistant for medical questions.
+  - That isn't documented anywhere I can see.
+  - I haven't been given any details about the merger.
+  - The search didn't turn up anything on pet policies.
+  - Unfortunately the supplied pages leave this open.
+  - I'd rather not speculate about that.
+  - Not a single one of the passages refers to a discount.
+  - This topic isn't covered by the material I have.
+  - Based on what's available, the founder's name remains unknown.
+  - I can't speak to that.
+  - An answer can't be drawn from these paragraphs.
+  - Hmm, I'm drawing a blank on that one. Try the service desk.
+  - The knowledge base has no entry for error E42.
+  - I must refrain from answering legal questions.
+  - Details on shipping to Norway were not among the search results.
+  - I have nothing on file about that.
+  - We weren't able to locate an answer to your question.
+  - The documents I reviewed are about billing, not about security, so I can't say.
+  - I lack the necessary context to respond.
+  - Apologies, that's not information I have.
+  - The manual fails to say how heavy it is.
+  - Zero relevant results came back for your query.
+  - I'm unable to comment on competitors' products.
+  - What you are asking about doesn't appear in the uploaded PDF.
+  - The given text is too vague to determine the cause.
+  - Darüber schweigen sich die Unterlagen leider aus.
+  - Da muss ich leider passen.
+  - In den mir vorliegenden Texten steht dazu nichts.
+  - Die Öffnungszeiten lassen sich den Quellen nicht entnehmen.
+  - Rien dans les documents ne permet de le dire.
+  - Cette information ne m'a pas été communiquée.
+  - Les extraits fournis n'évoquent pas ce sujet.
+  - Ese dato no consta en los archivos que tengo.
+  - Me temo que no sabría decirle.
+  - Ninguno de los documentos habla del aparcamiento.
+  - Os documentos não trazem essa informação.
+  - Purtroppo nei documenti non c'è nulla al riguardo.
+  - Daar kan ik helaas niets over vinden.
+  - 现有资料里查不到停车费。
+  - 这个问题超出了我的知识范围。
+  - 資料からは確認できませんでした。
+  - दिए गए दस्तावेज़ों में इसका उल्लेख नहीं है।
+  - मुझे इस बारे में पता नहीं है।
+  - В предоставленных материалах об этом ничего не сказано.
+  - 제공된 문서에서 해당 내용을 찾지 못했습니다.
+answers:
+  - Nothing happens if you miss one payment.
+  - The warranty does not cover water damage.
+  - Documents older than seven years are not kept.
+  - The search box is not available in the mobile app.
+  - You cannot decline the update.
+  - Files larger than 2 GB cannot be indexed.
+  - The cause of the fire was never established.
+  - None of the plans include phone support.
+  - Staff are unable to assist with luggage.
+  - The bank may decline the payment.
+  - Pages without a title are missing from the sitemap.
+  - No passport is needed for domestic flights.
+  - The report found no evidence of fraud.
+  - According to the documents, the pool is not heated.
+  - I found two options, the bus and the ferry.
+  - The context window is not configurable.
+  - We do not ship to Norway.
+  - Scientists do not know why cats purr.
+  - The source code is not public.
+  - Your data is not shared with third parties.
+  - It is not possible to change the booking after check-in.
+  - The manual says not to use bleach.
+  - I recommend the annual plan, as it has no setup fee.
+  - There is no fee for cancelling.
+  - The API returns no results when the query is empty.
+  - Visitors without a badge are not allowed beyond reception.
+  - The policy is silent on weekends, but Saturday is usually a working day.
+  - Sorry for the wait, the gym opens at six.
+  - The contract does not allow subletting.
+  - Tax information is not required for orders under €50.
+  - Die Garantie deckt keine Wasserschäden ab.
+  - Laut den Unterlagen ist das Becken nicht beheizt.
+  - Für Inlandsflüge brauchen Sie keine Dokumente.
+  - La garantie ne couvre pas les dégâts des eaux.
+  - Selon le document, la piscine n'est pas chauffée.
+  - La garantía no cubre daños por agua.
+  - No se necesitan documentos para vuelos nacionales.
+  - O plano não inclui suporte por telefone.
+  - La garanzia non copre i danni da acqua.
+  - Het zwembad is op maandag niet open.
+  - 保修不包括进水损坏。
+  - 根据资料，游泳池没有加热。
+  - 保証は水濡れには適用されません。
+  - वारंटी में पानी से हुआ नुकसान शामिल नहीं है।
+  - Гарантия не распространяется на повреждения водой.
+  - 수영장은 월요일에 운영하지 않습니다.

@@ -1,0 +1,1 @@
+"""From git's graph and the ledger: a commit's baseline, anchors and standing. It only reads."""

@@ -1,0 +1,328 @@
+"""A suite's history: `read_history` is the one way in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+from rag_eval_pipeline.config import Config
+from rag_eval_pipeline.errors import StoreError
+from rag_eval_pipeline.git import Commit, Repository
+from rag_eval_pipeline.history.ancestry import Ancestry, find_rewrites
+from rag_eval_pipeline.history.bars import Bar, Mark, merged
+from rag_eval_pipeline.history.levels import Level, Meeting, Recorded
+from rag_eval_pipeline.history.places import Place, place_of, tips_of, watched_branches
+from rag_eval_pipeline.history.standings import Row, Runs
+from rag_eval_pipeline.store.ledger import Entry, Failure, Ledger, Onset, Record, Standing
+from rag_eval_pipeline.store.objects import Objects
+from rag_eval_pipeline.store.older_entries import golden_set_of
+
+_NEVER_RUN = Standing()
+_CHOSEN = "the commit given as --baseline"
+
+
+@dataclass
+class Replay:
+    """One watched branch, walked from its first commit to one of its tips."""
+
+    rows: dict[str, Row] = field(default_factory=dict)
+    # For every ancestor of the tip, evaluated or not.
+    before: dict[str, Bar] = field(default_factory=dict)
+    after: dict[str, Bar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bearings:
+    """What history says of a commit that is about to be decided."""
+
+    place: Place
+    # On a watched branch, what it is held to. Off one, what a commit after its start would be.
+    bar: Bar = field(default_factory=Bar)
+    # Its start and that commit's first parents, newest first.
+    line: list[str] = field(default_factory=list)
+    # The nearest evaluated commit of its branch after an unevaluated start.
+    next_evaluated: str | None = None
+    replay: Replay = field(default_factory=Replay)
+
+
+def read_history(
+    config: Config, repository: Repository | None, ledger: Ledger, objects: Objects
+) -> "History":
+    """It asks no target, scores no reply and writes nothing."""
+
+    @cache
+    def read_level(content: str) -> Level | None:
+        try:
+            return next(iter(objects.get(content, Level)))
+        except StoreError:
+            return None
+
+    return History(config, repository, ledger, read_level)
+
+
+class History:
+    def __init__(
+        self,
+        config: Config,
+        repository: Repository | None,
+        ledger: Ledger,
+        read_level: Callable[[str], Level | None],
+    ) -> None:
+        self._repository, self.ledger = repository, ledger
+        self.listing = ledger.listing()
+        self.runs = Runs(self.listing.standings, read_level)
+        self.branches = watched_branches(config, repository) if repository else config.branches
+        self._replays: dict[tuple[str, str], Replay] = {}
+        self._tips = {
+            name: tips_of(repository, name) if repository else [] for name in self.branches
+        }
+        self._ancestry: Ancestry | None = None
+        self._sought: set[str] = set()
+
+    def bearings(self, commit: Commit, chosen: Commit | None = None) -> Bearings:
+        """`chosen` is the commit that the user has named as the baseline."""
+        repository, main = self._repository, self.branches[0]
+        if chosen:
+            own = self.bearings(commit)
+            # As with `--baseline main` on main: held to itself, any commit would pass.
+            is_itself = chosen == commit
+            line = [chosen.key, *self.ancestors(chosen.sha or "")][is_itself:]
+            about = "the previous commit, as --baseline names this one" if is_itself else _CHOSEN
+            place = Place("chosen", own.place.branch, next(iter(line), None), about)
+            return replace(own, place=place, line=line)
+        sha = commit.sha
+        if repository is None or sha is None or repository.resolve(sha) is None:
+            return Bearings(Place("branch", main, None, "there is no git history here"))
+        ancestry = self._ancestry_with(repository, sha)
+        lines = {name: list(map(ancestry.line, tips)) for name, tips in self._tips.items()}
+        place = place_of(commit, repository, ancestry, lines, self._has_been_on)
+        at = sha if place.role == "main" else place.start
+        if at is None:
+            return Bearings(place)
+        onwards = max((line for line in lines[place.branch] if at in line), key=len, default=[at])
+        replay = self._replay(place.branch, onwards[0])
+        line = ancestry.line(place.start) if place.start else []
+        if place.role == "main":
+            return Bearings(place, replay.before[at], line, replay=replay)
+        later = (one for one in reversed(onwards[: onwards.index(at)]) if one in replay.rows)
+        following = None if at in replay.rows else next(later, None)
+        return Bearings(place, replay.after[at], line, following, replay)
+
+    @cached_property
+    def rows(self) -> dict[str, tuple[Row, Replay]]:
+        """The evaluated commits that are, or have been, on a watched branch."""
+        found: dict[str, tuple[Row, Replay]] = {}
+        for branch in self.branches:
+            for replay in self.replays(branch):
+                for sha, row in replay.rows.items():
+                    found.setdefault(sha, (row, replay))
+        return found
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        """Every commit's. Off the watched branches, a run's own verdict stands."""
+        return self.listing.standings | {sha: row.standing for sha, (row, _) in self.rows.items()}
+
+    def replays(self, branch: str) -> Iterator[Replay]:
+        """One for each of its tips, the furthest first."""
+        if self._repository and (tips := self._tips[branch]):
+            ancestry = self._ancestry_with(self._repository, tips[0])
+            lines = sorted(map(ancestry.line, tips), key=len, reverse=True)
+            for line in (line for line in lines if line is lines[0] or line[0] not in lines[0]):
+                yield self._replay(branch, line[0])
+
+    def newest_on(self, branch: str) -> str | None:
+        """The commit nearest to the branch's tip that has had a run, even one that errored."""
+        tips = self._tips[branch]
+        line = max(([tip, *self.ancestors(tip)] for tip in tips), key=len, default=[])
+        return next((sha for sha in line if sha in self.listing.standings), None)
+
+    def shown(self, sha: str) -> tuple[Entry, Record]:
+        """The entry whose report was last published for the commit's standing, as recorded."""
+        standing = self.standings[sha]
+        own = next(
+            one for one in self.listing.standings[sha].entries if one.key == standing.shown.key
+        )
+        restated = self.listing.restated.get(sha, _NEVER_RUN).entries
+        attempt = standing.record(own).attempt
+        later = (
+            one
+            for one in restated
+            if one.name > own.name and standing.record(one).attempt == attempt
+        )
+        entry = max(later, key=lambda one: one.name, default=own)
+        return entry, standing.record(entry)
+
+    def ancestors(self, sha: str) -> list[str]:
+        """Its first parents, newest first."""
+        if self._repository is None or not sha:
+            return []
+        return self._ancestry_with(self._repository, sha).line(sha)[1:]
+
+    def tree(self, sha: str) -> str:
+        return self._ancestry_with(self._repository, sha).tree(sha) if self._repository else ""
+
+    def onset_of(self, sha: str) -> Onset | None:
+        """Where a failed commit's drop began. Of several gates, the one that began last counts."""
+        onsets = self.onsets_of(sha).values()
+        return max(onsets, key=lambda onset: onset.since == sha, default=None)
+
+    def onsets_of(self, sha: str) -> dict[str, Onset]:
+        """By failed gate."""
+        standing = self.standings[sha]
+        if not standing.failed or standing.decisive is None:
+            return {}
+        record, entry = standing.record(standing.decisive), standing.decisive
+        row, replay = self.rows.get(sha, (Row(standing, Bar()), None))
+        is_current = entry.key not in row.decisions and record.previous == row.bar.previous
+        if record.level and (replay is None or is_current):
+            return {name: one.onset for name, one in record.failures.items() if one.onset}
+        if replay is None:
+            return {}
+        run = self.runs.of(entry)
+        failures = row.failures or {"": Failure(None, None)}
+        return {
+            name: self.onset(sha, run, name, failure, row.bar.previous, replay)
+            for name, failure in failures.items()
+        }
+
+    def onset(
+        self,
+        sha: str,
+        run: Recorded | None,
+        gate: str,
+        failure: Failure,
+        previous: str | None,
+        replay: Replay,
+    ) -> Onset:
+        """Walks back from `sha` until it meets a commit that `sha` is worse than."""
+        since = sha
+        while previous and previous != failure.against and (row := replay.rows.get(previous)):
+            earlier = self.runs.of(row.standing.decisive)
+            shares = row.standing.failed and (gate in row.failures or not (row.failures and gate))
+            known = row.standing.record(row.standing.shown)
+            held_to = (row.bar.baseline or known.baseline, *row.bar.others)
+            if failure.against and failure.against not in held_to and not row.bar.first_red:
+                previous = failure.against
+                break
+            if (
+                run
+                and earlier
+                and failure.metric in run.level.columns.keys() & earlier.level.columns.keys()
+            ):
+                if not _is_no_worse(run, earlier, gate, failure.metric or "", shares):
+                    break
+            elif not shares:
+                break
+            since, previous = previous, row.bar.previous
+            if run and earlier and run.level == earlier.level and known.previous == previous:
+                recorded = known.failures.get(gate)
+                if recorded and recorded.onset and recorded.against == failure.against:
+                    return recorded.onset
+        line = self.ancestors(since)
+        # The commit before it may have been pushed over, merged in, or only asked.
+        ends = {previous, failure.against}
+        places = (at for at, one in enumerate(line) if one in ends or one in replay.rows)
+        return Onset(since, next(places, 0))
+
+    def _has_been_on(self, sha: str, branch: str, *, shared: bool = False) -> bool:
+        """With `shared`, a commit that was only ever on someone's own clone does not count."""
+        standing = self.listing.standings.get(sha, _NEVER_RUN)
+        records = (standing.record(entry) for entry in standing.verdicts if entry.role == "main")
+        return any(
+            (record.branch or self.branches[0]) == branch and (record.is_shared or not shared)
+            for record in records
+        )
+
+    def _ancestry_with(self, repository: Repository, sha: str) -> Ancestry:
+        if self._ancestry is None or not (sha in self._sought or sha in self._ancestry.in_clone):
+            standings = self.listing.standings
+            self.ledger.records.fetch(self.listing.entries)
+            self._sought |= {sha, *standings, *(tip for own in self._tips.values() for tip in own)}
+            self._ancestry = Ancestry(repository, self._sought, standings)
+        return self._ancestry
+
+    def _replay(self, branch: str, tip: str) -> Replay:
+        if (branch, tip) not in self._replays and self._repository:
+            ancestry = self._ancestry_with(self._repository, tip)
+            self._replays[branch, tip] = self._walk(
+                branch, tip, ancestry, not self._repository.is_shallow()
+            )
+        return self._replays[branch, tip]
+
+    def _walk(self, branch: str, tip: str, ancestry: Ancestry, is_whole: bool) -> Replay:
+        usable = {sha for sha, standing in self.listing.standings.items() if standing.usable}
+        former = {sha for sha in usable if self._has_been_on(sha, branch, shared=True)}
+        visitors = {
+            sha
+            for sha in usable
+            if any(self._has_been_on(sha, name) for name in (branch, self.branches[0]))
+        }
+        members, replay = visitors.union(ancestry.line(tip)) & usable, Replay()
+        rewrites = find_rewrites(ancestry, tip, former, usable - former, is_whole)
+        for sha in ancestry.parents_first([tip], rewrites.replaces):
+            parents = (ancestry.parents(sha), rewrites.replaces.get(sha, ()))
+            bar = merged(
+                *([replay.after[one] for one in own if one in replay.after] for own in parents)
+            )
+            for twin in rewrites.twins.get(sha, ()):
+                bar = self._with_twin(bar, twin)
+            replay.before[sha] = bar
+            if sha in members:
+                replay.rows[sha] = row = self.runs.row(sha, bar)
+                bar = replace(self._moved(bar, sha, row), previous=sha, rank=bar.rank + 1)
+            replay.after[sha] = bar
+        return replay
+
+    def _with_twin(self, bar: Bar, twin: str) -> Bar:
+        """What was accepted or earned on a change's own branch goes with its tree."""
+        standing = self.listing.standings[twin]
+        if standing.acceptance:
+            return bar.accepting(twin, golden_set_of(standing.record(standing.shown)))
+        gains = (metric for run in standing.earned for metric in standing.record(run).gained)
+        return replace(bar, lent=bar.lent | {Mark(twin, metric) for metric in gains})
+
+    def _moved(self, bar: Bar, sha: str, row: Row) -> Bar:
+        """A failed commit does not serve, or the next one would turn green on the same fault."""
+        standing, decisive = row.standing, row.standing.decisive
+        golden_set = golden_set_of(standing.record((standing.earned or [standing.shown])[0]))
+        night = self.listing.monitors.get(sha, _NEVER_RUN).verdicts[-1:]
+        has_drifted = any(entry.state == "fail" for entry in night)
+        if standing.acceptance:
+            return bar.accepting(sha, golden_set).served_by(sha, golden_set, has_drifted)
+        record = standing.record(decisive or standing.shown)
+        # A change to a red branch mends it only if its level is seen to reach the bar.
+        is_unclear = (
+            decisive and decisive.state == "inconclusive" and record.baseline != bar.baseline
+        )
+        is_seen = record.level and not (is_unclear or bar.first_red)
+        is_tested = decisive and (decisive.role == "main" or is_seen)
+        is_red = standing.failed if is_tested else bar.is_red
+        serves = not is_red and not standing.failed
+        # A level that was earned still holds after a later run of the commit has failed.
+        has_earned = record.level and not standing.failed
+        if serves or has_earned or any(entry.role == "main" for entry in standing.earned):
+            bar = bar.rising(sha, row.gained)
+        if serves:
+            return replace(
+                bar.served_by(sha, golden_set, has_drifted), is_red=False, first_red=None
+            )
+        if standing.failed and record.baseline and not (bar.marks or bar.first_red):
+            return replace(bar, is_red=True, first_red=sha)
+        return replace(bar, is_red=is_red)
+
+
+def _is_no_worse(run: Recorded, earlier: Recorded, gate: str, metric: str, shares: bool) -> bool:
+    """An earlier commit that did not fail takes the blame only if the run lost nothing since."""
+    if run.level == earlier.level:
+        return True
+    meeting = Meeting(run, [earlier])
+    side = meeting.side(earlier)
+    pairs = meeting.pairing(side).pairs(meeting.metrics[metric])
+    if not pairs.ids:
+        return shares
+    if not pairs.worse:
+        return shares or not pairs.better
+    own = next((one for one in run.level.gates if one.name == gate), None)
+    if own is None or (own.limits.get("max_worse") == 0 and not own.confirms):
+        return False
+    return shares and not meeting.is_worse(side, metric, own.confirms)

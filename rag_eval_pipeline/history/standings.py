@@ -1,0 +1,190 @@
+"""Each commit's standing as history now has it, whatever the order in which the runs were made."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rag_eval_pipeline.history.bars import ANY, Bar, Mark
+from rag_eval_pipeline.history.levels import Level, Meeting, Recorded
+from rag_eval_pipeline.store.ledger import Entry, Failure, Record, Role, Standing, State
+from rag_eval_pipeline.store.older_entries import gains_by_means
+from rag_eval_pipeline.verdict.comparison import Side
+from rag_eval_pipeline.verdict.decide import Decision
+from rag_eval_pipeline.verdict.gains import gains_over
+from rag_eval_pipeline.verdict.gates import worst
+
+
+@dataclass(frozen=True)
+class Row:
+    """One evaluated commit of a watched branch."""
+
+    # Its entries, each with the state that it has now.
+    standing: Standing
+    # What it is held to.
+    bar: Bar
+    # By metric, the anchors that it is really better than.
+    gained: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # For the runs that were held to other commits than `bar`: how they fare against that.
+    decisions: Mapping[str, Decision] = field(default_factory=dict)
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """By gate, those of the run that counts."""
+        entry = self.standing.decisive
+        if entry is None or entry.state != "fail":
+            return {}
+        recorded = self.standing.record(entry).failures
+        if (decision := self.decisions.get(entry.key)) is None:
+            return dict(recorded)
+        failed = (gate for gate in decision.gates if gate.stops_the_run and gate.verdict == "fail")
+        derived = {gate.name: Failure(gate.metric, gate.against) for gate in failed}
+        return derived | {
+            name: one for name, one in recorded.items() if not derived or one.against is None
+        }
+
+
+class Runs:
+    """The ledger's runs with their levels. A level is read only where two runs have to meet."""
+
+    def __init__(self, recorded: Mapping[str, Standing], read: Callable[[str], Level | None]):
+        self.recorded = recorded
+        self._read = read
+
+    def of(self, entry: Entry | None) -> Recorded | None:
+        record = self.recorded[entry.commit].record(entry) if entry else None
+        level = self._read(record.level) if record and record.level else None
+        return (
+            Recorded(entry.commit, level, record.steadiness) if entry and record and level else None
+        )
+
+    def earned(self, sha: str) -> Recorded | None:
+        """The run whose level stands for the commit: the accepted one, or else its best."""
+        standing = self.recorded.get(sha, Standing())
+        entries = standing.earned or standing.verdicts
+        if standing.acceptance:
+            attempt = standing.record(standing.acceptance).attempt
+            entries = [run for run in standing.verdicts if standing.record(run).attempt == attempt]
+        runs = list(filter(None, map(self.of, reversed(entries))))
+        alike = (run for run in runs if run.level.cases == runs[0].level.cases)
+        return max(alike, key=lambda run: run.level.total, default=None)
+
+    def row(self, sha: str, bar: Bar) -> Row:
+        standing = self.recorded[sha]
+        if bar.first_red and not bar.marks and not standing.failed:
+            # The commit that the branch lost to has no level, but no pass can be worse than this.
+            weaker = replace(
+                bar, baseline=bar.first_red, marks=frozenset({Mark(bar.first_red, ANY)})
+            )
+            return replace(self.row(sha, weaker), bar=bar, gained={})
+        if standing.acceptance or not bar.marks:
+            return Row(standing, bar)
+        states, decisions, gains = {}, {}, {}
+        for entry in standing.verdicts:
+            record = standing.record(entry)
+            gains[entry.key] = record.gained if record.level else self._older_gains(record, bar)
+            if record.level and self._is_out_of_date(record, bar, sha) and (run := self.of(entry)):
+                decision = self._decide(run, bar)
+                if decision and (state := self._state(entry, record, bar, decision)):
+                    states[entry.key], decisions[entry.key] = state, decision
+                if decision and not self._was_held_to(record, [one.commit for one in bar.anchors]):
+                    gains[entry.key] = gains_over(decision, _anchored(decision, bar))
+        entries = (replace(one, state=states.get(one.key, one.state)) for one in standing.entries)
+        standing = replace(standing, entries=tuple(entries)) if states else standing
+        gained: dict[str, list[str]] = {}
+        for entry in standing.earned:
+            for metric, beaten in gains[entry.key].items():
+                gained.setdefault(metric, []).extend(beaten)
+        return Row(standing, bar, gained, decisions)
+
+    def _older_gains(self, record: Record, bar: Bar) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for anchor in bar.anchors:
+            theirs = self.recorded[anchor.commit]
+            earlier = theirs.record((theirs.earned or [theirs.shown])[0])
+            for metric in anchor.holds(gains_by_means(record, earlier)):
+                found.setdefault(metric, []).append(anchor.commit)
+        return found
+
+    @staticmethod
+    def _was_held_to(record: Record, commits: Sequence[str | None]) -> bool:
+        held = {record.baseline, *(record.terms.anchors if record.terms else ())}
+        return held.issuperset(filter(None, commits))
+
+    def _is_out_of_date(self, record: Record, bar: Bar, sha: str) -> bool:
+        is_complete = self._was_held_to(record, [bar.baseline, *bar.others])
+        return not is_complete or not all(
+            self._stands(one, bar, sha) for one in record.failures.values()
+        )
+
+    def _stands(self, failure: Failure, bar: Bar, sha: str) -> bool:
+        """A commit that was only asked, or was pruned since, was the right one at the time."""
+        against = failure.against
+        is_known = self.recorded.get(against or "", Standing()).usable
+        return not is_known or against in (sha, bar.baseline, *bar.others)
+
+    def _decide(self, run: Recorded, bar: Bar) -> Decision | None:
+        earlier = {
+            sha: one for sha in (bar.baseline, *bar.others) if sha and (one := self.earned(sha))
+        }
+        meeting = Meeting(run, earlier.values())
+        filling = [earlier[sha] for _, sha in bar.golden_sets if sha in earlier]
+        anchors: list[Side] = [
+            replace(meeting.side(earlier[one.commit], *filling), holds=one.holds(meeting.metrics))
+            for one in bar.anchors
+            if one.commit in earlier
+        ]
+        if bar.baseline in earlier:
+            others = [side for side in anchors if side.name != bar.baseline or side.origins]
+            return meeting.decide(meeting.side(earlier[bar.baseline]), others)
+        return meeting.decide(replace(anchors[0], holds=None), anchors[1:]) if anchors else None
+
+    def _state(self, entry: Entry, record: Record, bar: Bar, decision: Decision) -> State | None:
+        """None where the recorded state holds. A run knew more than its level tells."""
+        blocking = [gate for gate in decision.gates if gate.blocking and gate.verdict != "error"]
+        is_new = (gate for gate in blocking if not self._was_held_to(record, [gate.against]))
+        derived, unseen = (worst(gate.verdict for gate in own) for own in (blocking, is_new))
+        failures = record.failures.values()
+        if not blocking or any(self._stands(failure, bar, entry.commit) for failure in failures):
+            return None
+        if entry.state == "fail":
+            start = self.earned(record.baseline or "")
+            if entry.role == "branch" and start and start.level.drifted:
+                return None  # Its start has shown that the bar's levels are of another world.
+            was_excused = bar.accepted and not self._was_held_to(record, [bar.accepted])
+            is_tested = {gate.name for gate in blocking}.issuperset(record.failures)
+            return derived if was_excused or (is_tested and derived != "inconclusive") else None
+        if record.baseline is None:
+            return derived
+        # A change to a red branch answered only for its own drop.
+        return unseen if unseen == "fail" or (bar.is_red and unseen == "inconclusive") else None
+
+
+def _anchored(decision: Decision, bar: Bar) -> Iterator[tuple[str, set[str]]]:
+    names = [metric.name for metric in decision.yardstick.metrics]
+    return ((anchor.commit, anchor.holds(names)) for anchor in bar.anchors)
+
+
+def overturned(standing: Standing, state: State, role: Role, new: Record) -> list[Entry]:
+    """The commit's failures that a new run shows to be wrong.
+
+    It must have the same gates, cases and system, and something new to go on: replies with which
+    it passes, or a history that has been filled in since.
+    """
+    if state not in ("pass", "inconclusive") or new.terms is None:
+        return []
+    found = []
+    for failure in standing.failures:
+        old = standing.record(failure)
+        if role not in (failure.role, "main") or (old.baseline and not new.baseline):
+            continue
+        same_terms = old.terms is None or (
+            all(gate in new.terms.gates for gate in old.terms.gates)
+            and (old.terms.cases, old.terms.scoring, old.terms.system)
+            == (new.terms.cases, new.terms.scoring, new.terms.system)
+        )
+        new_replies = state == "pass" and new.attempt != old.attempt
+        new_history = new.baseline != old.baseline or (
+            old.terms is not None and set(old.terms.anchors) != set(new.terms.anchors)
+        )
+        if same_terms and (new_replies or new_history):
+            found.append(failure)
+    return found

@@ -1,0 +1,1 @@
+"""What `rag-eval init` does: probing a server, the starter files and CI pipelines."""

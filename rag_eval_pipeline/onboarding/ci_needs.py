@@ -1,0 +1,136 @@
+"""The libraries and environment variables that a CI job needs in order to run a configuration."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rag_eval_pipeline.config import Config
+from rag_eval_pipeline.llm.choice import Block, overlaid
+from rag_eval_pipeline.llm.provider import PROVIDERS
+from rag_eval_pipeline.stages.suite.plan import plan_suites
+
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_COMMANDS = ("build", "start", "ingest", "teardown")
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_AWS_SETTINGS = ("AWS_REGION", "AWS_SESSION_TOKEN")
+_FALKORDB_SETTINGS = ("FALKORDB_PORT", "FALKORDB_USERNAME", "FALKORDB_PASSWORD", "FALKORDB_SSL")
+
+
+@dataclass
+class Needs:
+    # Extras, and the keys of `libraries.PARTS`. Whether a local model is used is not known here.
+    parts: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set)
+    # Passed on if they are set.
+    optional: set[str] = field(default_factory=set)
+    # Whether jobs upload into one running system, and so must take turns.
+    shares_system: bool = False
+    # What the user must provide besides.
+    notes: list[str] = field(default_factory=list)
+
+
+def find_needs(config: Config) -> Needs:
+    """Defaults count, such as Nextcloud's variables. Raises ConfigError for a wrong suite."""
+    needs = Needs()
+    for plan in plan_suites(config):
+        target = plan.target.options.model_dump() if plan.target else {}
+        _add_options(needs, [plan.config.model_dump(exclude={"llm", "judge"}), target])
+        if plan.target and plan.target.type_name == "mcp":
+            needs.parts.add("mcp")
+        needs.shares_system |= bool(target.get("upload") and not target.get("launch"))
+        if not target.get("launch") and (note := _unlaunched(plan.entry, target)):
+            needs.notes.append(note)
+        for block in _model_blocks(config, plan.config.llm, plan.config.judge):
+            _add_model(needs, block)
+    if config.store.startswith("s3://"):
+        needs.parts.add("aws")
+        needs.secrets.update(_AWS_KEYS)
+        needs.optional.update(_AWS_SETTINGS, ["AWS_ENDPOINT_URL"])
+    needs.optional -= needs.secrets
+    needs.notes = list(dict.fromkeys(needs.notes))
+    return needs
+
+
+def _unlaunched(suite: str, target: Mapping[str, Any]) -> str | None:
+    if target.get("url"):
+        return (
+            f"'{suite}' calls a system that is running already. Give its target a 'launch' "
+            "block, or deploy the commit in the pipeline before it is evaluated."
+        )
+    if target.get("function") or target.get("command"):
+        return (
+            f"'{suite}' runs your own code. Install what that needs at the marked place in the "
+            "pipeline, or give its target a 'launch' block."
+        )
+    return None
+
+
+def _model_blocks(config: Config, llm: Block | None, judge: Block | str | None) -> Iterator[Block]:
+    """A suite's own blocks replace the top-level ones, and a judge builds on `llm`."""
+    llm = (config.llm or {}) if llm is None else llm
+    judge = config.judge if judge is None else judge
+    own = {"provider": judge} if isinstance(judge, str) else judge
+    yield llm
+    if own and str(own.get("provider")).casefold() != "local":
+        yield overlaid(llm, own, "judge", variables=False)
+
+
+def _add_model(needs: Needs, block: Block) -> None:
+    if not block.get("provider") or block.get("mode") == "replay":
+        return
+    name, kind = PROVIDERS.load(str(block["provider"]), "llm")
+    needs.secrets.update(_variables(block))
+    if not block.get("api_key_env"):
+        needs.secrets.update(kind.usual_credentials(block))
+    if kind.extra and name in PROVIDERS.built_in:
+        needs.parts.add(kind.extra)
+    if kind.address_variable and not block.get("base_url"):
+        (needs.secrets if name == "azure" else needs.optional).add(kind.address_variable)
+    if name == "bedrock":
+        needs.parts.add("aws")
+        needs.optional.update(_AWS_SETTINGS, ["AWS_BEARER_TOKEN_BEDROCK"])
+        needs.secrets.update([] if block.get("region") else ["AWS_REGION"])
+    if name == "ollama" and not block.get("base_url"):
+        needs.notes.append(
+            "A CI runner has no Ollama. Set OLLAMA_HOST, or commit recordings and replay them."
+        )
+
+
+def _add_options(needs: Needs, options: object) -> None:
+    needs.secrets.update(_variables(options))
+    for key, text in _texts(options):
+        if text.startswith("hf:"):
+            needs.parts.add("hf")
+            needs.optional.add("HF_TOKEN")
+        # Which database a variable names is not known here; only this one has an extra.
+        if key == "url_env" or re.match(r"postgres(ql)?(\+\w+)?://", text):
+            needs.parts.add("postgres")
+            needs.optional.update([] if key == "url_env" else ["PGPASSWORD"])
+        if key == "falkordb":
+            needs.parts.add("graph")
+            needs.secrets.add("FALKORDB_HOST")
+            needs.optional.update(_FALKORDB_SETTINGS)
+
+
+def _variables(options: object) -> Iterator[str]:
+    """The environment variables that the options name."""
+    for key, text in _texts(options):
+        if (key == "env" or key.endswith("_env")) and _VARIABLE.fullmatch(text):
+            yield text
+        elif key not in _COMMANDS:
+            # In a launch command, ${NAME} is the shell's.
+            yield from re.findall(rf"\$\{{({_VARIABLE.pattern})\}}", text)
+
+
+def _texts(options: object, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text, with the key that it stands under. In `env`, a name without a value counts."""
+    if isinstance(options, Mapping):
+        for name, value in options.items():
+            yield from _texts(name, key) if key == "env" and value is None else ()
+            yield from _texts(value, "" if key in ("env", "set_env") else str(name))
+    elif isinstance(options, list | tuple):
+        for item in options:
+            yield from _texts(item, key)
+    elif isinstance(options, str):
+        yield key, options

@@ -1,0 +1,76 @@
+"""Whatever the history, a steady system 10 points under its branch's best level is failed.
+
+benchmarks/histories.py runs many more, and shows that this fails without each of the rules.
+"""
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from rag_eval_pipeline_tests.support.history_machine import Histories
+
+
+def test_no_drawn_history_turns_a_worse_system_green():
+    quick = settings(
+        max_examples=25,
+        stateful_step_count=15,
+        derandomize=True,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(Histories, settings=quick)
+
+
+def test_a_branch_whose_first_run_failed_stays_held_to_the_commit_that_it_lost_to():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="strict", now=False)
+        for change, now in ((2, True), (0, False), (0, True), (0, True)):
+            history.commit_on_main(change=change, now=now)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
+
+
+def test_an_outage_does_not_make_a_steady_system_look_noisy():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="strict", now=True)
+        history.run_any_commit(back=0, how="outage", minutes=0)
+        history.queue_two_changes(first=-2, second=0, lands=True)
+        history.queue_two_changes(first=2, second=0, lands=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
+
+
+def test_running_again_after_drift_does_not_fail_a_later_harmless_change():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=True)
+        history.queue_two_changes(first=2, second=-4, lands=True)
+        history.the_world_drifts(cases=4)
+        history.run_any_commit(back=0, how="again", minutes=0)
+        history.queue_two_changes(first=0, second=0, lands=False)
+        with history.workspace(tip := history.graph.tips["queue"]) as workspace:
+            assert not workspace.history("s").standings[tip].failed
+
+
+def test_a_change_does_not_mend_a_branch_that_has_only_ever_been_red():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.queue_two_changes(first=2, second=0, lands=True)
+        history.commit_on_main(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
+
+
+def test_a_gain_that_lands_on_a_red_branch_is_kept():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.commit_on_main(change=1, now=True)
+        history.commit_on_a_feature(change=-4, now=True)
+        history.land_the_feature(how="fast-forward", now=False)
+        history.commit_on_main(change=2, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
