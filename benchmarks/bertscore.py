@@ -23,11 +23,11 @@ import torch
 import transformers
 
 from benchmarks.floor import multiplications
+from rag_eval_pipeline.metrics.answer_text import plain_text
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.reading.answer import plain_text
 from rag_eval_pipeline.metrics.similarity import BertF1, BertF1Options
 from rag_eval_pipeline.models.bertscore import tuned_layers
-from rag_eval_pipeline.models.loading import best_device, unload_models
+from rag_eval_pipeline.models.hub import best_device, unload_models
 from rag_eval_pipeline.records import Case, Reply
 from rag_eval_pipeline.store.folder import FolderStore
 

@@ -17,9 +17,9 @@ from statistics import fmean
 
 from benchmarks.judge import PROJECT
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
+from rag_eval_pipeline.metrics.judged import REVIEWED_METRIC, answer_digest, as_reviewed
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalOptions
 from rag_eval_pipeline.metrics.refusals import with_refusal_settled
-from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC, answer_digest, as_reviewed
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Case, Reply, Score

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 import transformers
 
-from rag_eval_pipeline.models.loading import best_device
+from rag_eval_pipeline.models.hub import best_device
 
 ROWS = 2048
 

@@ -22,11 +22,10 @@ import networkx as nx
 
 from rag_eval_pipeline.graph.census import census
 from rag_eval_pipeline.graph.diff import diff_reports
-from rag_eval_pipeline.graph.options import DiffOptions
+from rag_eval_pipeline.graph.model import divide
+from rag_eval_pipeline.graph.options import DiffOptions, GraphSchema
 from rag_eval_pipeline.graph.report import TenantReport
-from rag_eval_pipeline.graph.schema import GraphSchema
 from rag_eval_pipeline.graph.sources.records import Link, Records, build_graph
-from rag_eval_pipeline.graph.tenants import divide
 from rag_eval_pipeline_tests.support import extractions as made
 
 # A made-up document brings about this many entities.

@@ -25,7 +25,7 @@ from sklearn.metrics import cohen_kappa_score
 from benchmarks import judge_data as data
 from benchmarks.planted_points import planted_points
 from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalOptions
 from rag_eval_pipeline.metrics.refusals import reads_as_refusal, with_refusal_settled
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.progress import SILENT

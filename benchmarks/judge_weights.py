@@ -22,13 +22,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import judge_data as data
-from rag_eval_pipeline.metrics.cached_readings import infer
 from rag_eval_pipeline.metrics.local_judge import faithfulness
 from rag_eval_pipeline.metrics.local_judge.comparison import Comparison
 from rag_eval_pipeline.metrics.local_judge.correctness import examine, strongest
 from rag_eval_pipeline.metrics.local_judge.faithfulness import claims_of
 from rag_eval_pipeline.metrics.local_judge.question import Question
 from rag_eval_pipeline.metrics.local_judge.weights import FILE, WEIGHTS
+from rag_eval_pipeline.metrics.score_cache import infer
 from rag_eval_pipeline.models.entailment import DEFAULT_ENTAILMENT_MODEL
 from rag_eval_pipeline.models.hub import pin
 from rag_eval_pipeline.progress import SILENT

@@ -33,14 +33,14 @@ from benchmarks.floor import multiplications
 from benchmarks.judge_data import DATA, ragtruth
 from benchmarks.measuring import report
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
-from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
+from rag_eval_pipeline.metrics.answer_text import plain_text, prose_of
+from rag_eval_pipeline.metrics.assessors import LocalAssessor
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
 from rag_eval_pipeline.metrics.local_judge.content import content_of
-from rag_eval_pipeline.metrics.reading.answer import plain_text, prose_of
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalOptions
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.models.entailment import DEFAULT_ENTAILMENT_MODEL
-from rag_eval_pipeline.models.loading import unload_models
+from rag_eval_pipeline.models.hub import unload_models
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Case, Reply, Source
 from rag_eval_pipeline.store.folder import FolderStore

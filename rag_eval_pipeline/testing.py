@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rag_eval_pipeline.llm.chat import ChatRequest
 from rag_eval_pipeline.llm.scripted import Rule, ScriptedChat, ScriptedOptions
-from rag_eval_pipeline.models.hashing import HashingEmbedder
+from rag_eval_pipeline.models.encoders import HashingEmbedder
 from rag_eval_pipeline.targets.reference.options import ReferenceOptions
 from rag_eval_pipeline.targets.reference.reader import Reader
 from rag_eval_pipeline.targets.reference.retriever import Retriever

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from rag_eval_pipeline.cli.shared import console, say, show_error, show_warning
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.graph.sentences import summary_lines
+from rag_eval_pipeline.graph.summary import summary_lines
 from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table
 from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import (

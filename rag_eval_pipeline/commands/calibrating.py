@@ -7,14 +7,19 @@ from typing import Any
 from rag_eval_pipeline.commands.labelled_answers import LabelledAnswer
 from rag_eval_pipeline.errors import ConfigError, ModelError, suggest
 from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
-from rag_eval_pipeline.metrics.judged import AnswerCorrectness, Faithfulness
-from rag_eval_pipeline.metrics.judges.calibration import (
+from rag_eval_pipeline.metrics.calibration import (
     Calibration,
     measure_agreement,
     save_calibration,
 )
+from rag_eval_pipeline.metrics.judged import (
+    RUBRIC,
+    AnswerCorrectness,
+    Faithfulness,
+    Rubric,
+    RubricOptions,
+)
 from rag_eval_pipeline.metrics.refusals import Phrases, is_refusal, with_refusal_settled
-from rag_eval_pipeline.metrics.rubrics import RUBRIC, Rubric, RubricOptions
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Reply, Source
 from rag_eval_pipeline.stages.suite.models import SuiteModels

@@ -17,7 +17,7 @@ from rag_eval_pipeline.graph.options import CASE_TYPES, GraphOptions
 from rag_eval_pipeline.inputs.cases import CasesOptions
 from rag_eval_pipeline.inputs.corpus import CorpusOptions
 from rag_eval_pipeline.llm.provider import PROVIDERS
-from rag_eval_pipeline.metrics.judges.local import LOCAL, LocalOptions
+from rag_eval_pipeline.metrics.local_judge.judge import LOCAL, LocalOptions
 from rag_eval_pipeline.metrics.table import METRICS, OWN_KINDS
 from rag_eval_pipeline.plugins import PluginTable
 from rag_eval_pipeline.targets.table import TARGETS

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.metrics.judged import AgainstReferences, JudgedMetric
-from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.stages.attempts.asking import requests_for
 from rag_eval_pipeline.stages.deciding.confirming import most_calls

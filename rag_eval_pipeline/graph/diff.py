@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from rag_eval_pipeline.errors import some_of
-from rag_eval_pipeline.graph.extracted.losses import Extraction, losses
+from rag_eval_pipeline.graph.losses import Extraction, losses
 from rag_eval_pipeline.graph.model import DEFAULT_TENANT
 from rag_eval_pipeline.graph.options import DiffOptions
 from rag_eval_pipeline.graph.report import TenantCounts

@@ -10,14 +10,19 @@ from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.graph.census import census
-from rag_eval_pipeline.graph.gates import GATES
+from rag_eval_pipeline.graph.census import GATES, census
+from rag_eval_pipeline.graph.model import divide
+from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline.graph.report import failures_of
-from rag_eval_pipeline.graph.sample.projection import LABEL, Projection, Properties
-from rag_eval_pipeline.graph.schema import GraphSchema
-from rag_eval_pipeline.graph.sources.falkor import GraphError, Server, quoted, reporting
-from rag_eval_pipeline.graph.sources.live import read_constraints, read_live
-from rag_eval_pipeline.graph.tenants import divide
+from rag_eval_pipeline.graph.sample import LABEL, Projection, Properties
+from rag_eval_pipeline.graph.sources.falkor import (
+    GraphError,
+    Server,
+    quoted,
+    read_constraints,
+    read_live,
+    reporting,
+)
 
 # A graph of the self-test's own. Nothing else in the package writes to FalkorDB.
 

@@ -1,20 +1,55 @@
-"""A language model as the pipeline uses it: every request goes through the recordings."""
+"""Language models as the pipeline uses them: every request has a prompt, and is recorded."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.credentials.withheld import withhold
+from rag_eval_pipeline.credentials.striking import protect_inherited, protect_variable
+from rag_eval_pipeline.credentials.withheld import keep_withheld, withhold
+from rag_eval_pipeline.errors import ConfigError, suggest
+from rag_eval_pipeline.inputs.text import read_text
 from rag_eval_pipeline.llm.calling import Budget, Calling, Usage, map_in_threads
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Form, read_prose
-from rag_eval_pipeline.llm.prompts import Prompt
 from rag_eval_pipeline.llm.provider import ModelOptions, Provider
-from rag_eval_pipeline.llm.recordings import Recordings
+from rag_eval_pipeline.llm.recordings import FolderRecordings, Recordings, StoreRecordings
 from rag_eval_pipeline.progress import SILENT, Progress
-from rag_eval_pipeline.records import digest
+from rag_eval_pipeline.records import Turn, digest
+from rag_eval_pipeline.store.base import Store
+
+_BUILT_IN = Path(__file__).with_name("instructions")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    # Follows from the text, so that no edit can leave it behind.
+    version: str
+
+
+def load_prompts(replaced: Mapping[str, str], folder: Path, where: str) -> dict[str, Prompt]:
+    """`replaced` maps names to files, which are relative to `folder`."""
+    prompts = {path.stem: _read_prompt(path, "built-in") for path in _BUILT_IN.glob("*.txt")}
+    for name, file in replaced.items():
+        if name not in prompts:
+            raise ConfigError(
+                f"{where}.prompts: there is no prompt '{name}'.", suggest(name, prompts)
+            )
+        prompts[name] = _read_prompt(folder / Path(file).expanduser(), "custom")
+    return prompts
+
+
+def _read_prompt(path: Path, origin: str) -> Prompt:
+    text = "\n".join(read_text(path).strip().splitlines())
+    if not text:
+        raise ConfigError(f"The prompt {path} is empty.", "Write the instructions in it.")
+    return Prompt(text, f"{origin}-{digest(text)[:8]}")
+
 
 ValueT = TypeVar("ValueT")
 # Turns a reply into a value, or raises ValueError; such a reply is never recorded.
@@ -160,3 +195,48 @@ class LanguageModel:
             cause = f"The reply of {self.name} cannot be read ({error}): {withhold(reply.text)}."
             remedy = "It was cut off: raise 'max_tokens'." if reply.finish == "length" else ""
             raise CallFailed(cause, remedy, raw=reply.text) from None
+
+
+def answering_request(
+    model: LanguageModel, task: str, question: str, history: Sequence[Turn], texts: Sequence[str]
+) -> ChatRequest:
+    documents = (f"<document>\n{text}\n</document>" for text in texts)
+    earlier = (f"Earlier question: {one.question}\nEarlier answer: {one.answer}" for one in history)
+    return model.request(task, "\n\n".join([*documents, *earlier, f"Question: {question}"]))
+
+
+class ModelPool:
+    def __init__(
+        self, folder: Path, store: Callable[[], Store], progress: Progress = SILENT
+    ) -> None:
+        """Paths in a model's options are relative to `folder`."""
+        self._folder = folder
+        self._store = store
+        self._progress = progress
+        self._budget = Budget()
+        self._recordings: dict[Path | None, Recordings] = {}
+        self._models: list[LanguageModel] = []
+
+    def open(self, provider: Provider[Any], where: str) -> LanguageModel:
+        # The providers' clients read variables that no option names.
+        protect_inherited()
+        for variable in (provider.address_variable, provider.variables.get("base_url", "")):
+            protect_variable(variable, os.environ.get(variable, ""))
+        options = provider.options
+        prompts = load_prompts(options.prompts, self._folder, where)
+        named = options.recordings
+        path = (self._folder / Path(named).expanduser()).resolve() if named else None
+        if path not in self._recordings:
+            kept = FolderRecordings(path) if path else StoreRecordings(self._store())
+            self._recordings[path] = kept
+        model = LanguageModel(
+            provider, prompts, self._recordings[path], self._budget, self._progress
+        )
+        self._models.append(model)
+        return model
+
+    def close(self) -> None:
+        for model in self._models:
+            model.close()
+        if self._models:
+            keep_withheld(lambda key, content: self._store().put(key, content))

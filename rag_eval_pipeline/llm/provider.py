@@ -1,6 +1,7 @@
-"""What every provider offers, the options that they share, and their table."""
+"""What every provider offers, the options that they share, and which one a configuration names."""
 
 import importlib.util
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, JsonValue, field_validator
 
 from rag_eval_pipeline.credentials.written import concealed, fill_variables, refuse_written_secrets
+from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.libraries import import_extra
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Rejected
-from rag_eval_pipeline.options import Options, over
+from rag_eval_pipeline.options import Options, over, parse_options
 from rag_eval_pipeline.plugins import PluginTable
 
 Mode = Literal["reuse", "record", "replay"]
@@ -23,7 +25,7 @@ PROVIDERS = PluginTable(
     {
         "ollama": "rag_eval_pipeline.llm.providers.ollama:Ollama",
         "anthropic": "rag_eval_pipeline.llm.providers.anthropic:Anthropic",
-        "azure": "rag_eval_pipeline.llm.providers.azure:Azure",
+        "azure": "rag_eval_pipeline.llm.providers.openai:Azure",
         "bedrock": "rag_eval_pipeline.llm.providers.bedrock:Bedrock",
         "openai": "rag_eval_pipeline.llm.providers.openai:OpenAiCompatible",
         "openai-compatible": "rag_eval_pipeline.llm.providers.openai:OpenAiCompatible",
@@ -170,3 +172,41 @@ class ServedOptions(ModelOptions):
     def with_extra(self, body: Mapping[str, Any]) -> dict[str, Any]:
         """The body with `extra_body` laid over it. Raises ConfigError for a missing variable."""
         return over(body, fill_variables(self.extra_body or {}))
+
+
+Block = Mapping[str, Any]
+# One server's credentials are not for another.
+_OF_ONE_SERVER = ("api_key_env", "headers", "api_version")
+
+
+def overlaid(block: Block, over: Block, where: str, variables: bool = True) -> dict[str, Any]:
+    """`over` on top of `block`. Between them come the provider's variables, if asked for or if
+    `over` brings the provider. Another provider's model, address and key are left behind.
+    """
+    before, after = (_kind(one.get("provider"), where) for one in (block, over))
+    changed = after is not None and before is not after
+    if changed and before:
+        block = {key: block[key] for key in block if key in CallingOptions.model_fields}
+    if over.get("base_url", block.get("base_url")) != block.get("base_url"):
+        block = {key: block[key] for key in block if key not in _OF_ONE_SERVER}
+    names = kind.variables if (kind := after or before) and (variables or changed) else {}
+    found = {key: os.environ.get(name, "").strip() for key, name in names.items()}
+    return {**block, **{key: value for key, value in found.items() if value}, **over}
+
+
+def make_provider(block: Block, where: str) -> Provider[Any] | None:
+    """None where no provider is named."""
+    given = dict(block)
+    if kind := _kind(given.pop("provider", None), where):
+        return kind(parse_options(kind.options_type, given, where))
+    if "model" in given or "base_url" in given:
+        raise ConfigError(
+            f"{where}: a model is named, but not its provider.",
+            "Add 'provider', or pass --provider: ollama, anthropic, azure, bedrock or openai.",
+        )
+    parse_options(CallingOptions, given, where)
+    return None
+
+
+def _kind(name: object, where: str) -> type[Provider[Any]] | None:
+    return None if name is None else PROVIDERS.load(str(name), where)[1]

@@ -5,16 +5,16 @@ import operator
 from collections.abc import Sequence
 
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.metrics.assessor import Documents, Passage
 from rag_eval_pipeline.metrics.base import (
+    Documents,
     Measurement,
     Metric,
     MetricOptions,
+    Passage,
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.ranking import gather
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.ranking import gather, searches_of
 from rag_eval_pipeline.records import Case
 
 _UNANSWERABLE = "the case is unanswerable"

@@ -1,4 +1,4 @@
-"""What every metric offers. Scoring one case is kept apart from aggregating many."""
+"""What every metric offers, and the judge and assessor that it may call on."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,14 +7,118 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from rag_eval_pipeline.metrics.assessor import Assessor
-from rag_eval_pipeline.metrics.judge import Judge
-from rag_eval_pipeline.metrics.measurement import Measurement as Measurement
 from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.progress import SILENT, Progress
-from rag_eval_pipeline.records import Case, Document, Reply
+from rag_eval_pipeline.records import Case, Document, Reply, Source, Status, Turn
 from rag_eval_pipeline.store.base import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """A metric's result for one trial. Without a value, `note` says why."""
+
+    value: float | None
+    status: Status = "scored"
+    note: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def not_applicable(cls, why: str) -> "Measurement":
+        return cls(None, "not_applicable", why)
+
+    @classmethod
+    def error(cls, why: str) -> "Measurement":
+        return cls(None, "error", why)
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """What a judge is shown of one trial. A metric leaves out what it does not judge."""
+
+    question: str
+    history: tuple[Turn, ...] = ()
+    answer: str = ""
+    references: tuple[str, ...] = ()
+    passages: tuple[str, ...] = ()
+    # The ids of sources that the answer may cite, as in "[pool]".
+    source_names: frozenset[str] = frozenset()
+    rubric: str = ""
+
+
+class Judge(ABC):
+    """A task is the name of a judged metric."""
+
+    @property
+    def unasked(self) -> "Judge":
+        """The judge of `answer_coverage` where the suite got it by default. It adds no calls."""
+        return self
+
+    @abstractmethod
+    def check(self, task: str) -> None:
+        """Raise, without loading or calling a model, if it cannot do the task here."""
+
+    @abstractmethod
+    def identity(self, task: str) -> dict[str, Any]:
+        """All that shapes its verdicts. A calibration holds for exactly this."""
+
+    @abstractmethod
+    def assess(self, task: str, exhibits: Sequence[Exhibit]) -> list[Measurement]: ...
+
+
+Documents = Callable[[], Mapping[str, Document] | None]
+# From this value up, an assessor calls a passage relevant.
+RELEVANT = 0.5
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A retrieved text, with the question that it was retrieved for."""
+
+    question: str
+    text: str
+    history: tuple[Turn, ...] = ()
+
+    @classmethod
+    def of(cls, case: Case, source: Source, documents: Documents) -> "Passage | None":
+        """The source's own text under its document's title, or else the whole document.
+
+        None where no text is known. A chunk's id alone says nothing of its text.
+        """
+        document = (documents() or {}).get(source.id)
+        text = source.text
+        if not (text and text.strip()):
+            if document is None or source.chunk_id is not None:
+                return None
+            text = document.text
+        if document and not text.lstrip("# \n").startswith(document.title):
+            text = f"{document.title}\n{text}"
+        return cls(case.question, text.replace("\r\n", "\n").strip(), case.history)
+
+
+class Assessor(ABC):
+    """A model that says how relevant a passage is. Constructing one loads and calls nothing."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise, without loading or calling a model, if it cannot work here."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that shapes its grades: the provider, the model, and its revision or prompt."""
+
+    @abstractmethod
+    def assess(self, passages: Sequence[Passage]) -> list[Measurement]:
+        """A value from 0 to 1 for each passage, or an error for that one.
+
+        Grades are kept by content, so only a new pair of question and text costs anything.
+        Raises ModelError where the model cannot be loaded.
+        """
+
+    def warnings(self, questions: Sequence[str], target: Mapping[str, Any]) -> list[str]:
+        """Reasons to doubt its grades on these questions, for a target with these settings."""
+        return []
+
 
 Layer = Literal["retrieval", "answer"]
 Cutoff = Literal["required", "optional", "never"]

@@ -1,4 +1,4 @@
-"""What a reply cost the target: tokens and money. A judge's own calls are not counted."""
+"""What a reply cost the target: time, tokens and money. A judge's own calls are not counted."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -16,6 +16,34 @@ from rag_eval_pipeline.metrics.base import (
     Trial,
 )
 from rag_eval_pipeline.records import Reply
+
+
+class Latency(Metric[MetricOptions]):
+    """Milliseconds of the try that succeeded, as the caller saw them."""
+
+    # Like ranking, it needs no model and no reference answer.
+    layer = "retrieval"
+    family = "speed"
+    default_threshold: float | None = 5000.0
+    highest = None
+    higher_is_better = False
+    advisory = True
+    untimed = "the reply was not timed"
+
+    def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
+        # Each of the two metrics has the name of a trial's field.
+        times = (getattr(trial, self.name) for trial in trials)
+        return [
+            Measurement.not_applicable(self.untimed) if time is None else Measurement(time)
+            for time in times
+        ]
+
+
+class FirstToken(Latency):
+    """Milliseconds until the first word of a streamed answer."""
+
+    default_threshold = None
+    untimed = "the answer did not come as a stream of pieces"
 
 
 class Spending(Metric[OptionsT]):

@@ -10,7 +10,7 @@ from rag_eval_pipeline.metrics.base import (
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.searches import top_of_each
+from rag_eval_pipeline.metrics.ranking import top_of_each
 from rag_eval_pipeline.records import Case, Source
 
 

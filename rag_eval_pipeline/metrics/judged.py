@@ -2,12 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from rag_eval_pipeline.errors import ModelError, RagEvalError, StoreError
+from rag_eval_pipeline.inputs.label_file import text_digest
+from rag_eval_pipeline.metrics.answer_text import names_in, without_reasoning
 from rag_eval_pipeline.metrics.base import (
+    Exhibit,
+    Judge,
     Measurement,
     Metric,
     MetricOptions,
@@ -15,14 +20,39 @@ from rag_eval_pipeline.metrics.base import (
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.judge import Exhibit, Judge
-from rag_eval_pipeline.metrics.judges.calibration import load_calibration
+from rag_eval_pipeline.metrics.calibration import load_calibration
 from rag_eval_pipeline.metrics.points import COVERAGE
-from rag_eval_pipeline.metrics.reading.answer import names_in, without_reasoning
-from rag_eval_pipeline.metrics.refusals import expects_refusal, why_unanswered
-from rag_eval_pipeline.metrics.reviewed import as_reviewed
-from rag_eval_pipeline.metrics.searches import top_of_each
-from rag_eval_pipeline.records import Case, Document, Source
+from rag_eval_pipeline.metrics.ranking import top_of_each
+from rag_eval_pipeline.metrics.refusals import expects_refusal, is_refusal, why_unanswered
+from rag_eval_pipeline.records import Case, Document, Reply, Source, digest
+
+# The metric whose question a reviewer answers.
+REVIEWED_METRIC = "answer_correctness"
+# In the `detail` of a score that a person gave: the judge's own value, or None if it had none.
+JUDGED = "judged"
+
+
+def answer_digest(reply: Reply) -> str:
+    return text_digest(reply.answer or "")
+
+
+def persons_verdict(case: Case, reply: Reply) -> bool | None:
+    """Whether a person marked exactly this answer correct; None if nobody has looked at it."""
+    return case.reviewed_answers.get(answer_digest(reply)) if case.reviewed_answers else None
+
+
+def as_reviewed(case: Case, reply: Reply, judged: Measurement) -> Measurement:
+    """`judged`, unless a person has marked the answer."""
+    correct = persons_verdict(case, reply)
+    if correct is None:
+        return judged
+    note = f"A person marked this answer {'correct' if correct else 'wrong'}."
+    if judged.value is not None and bool(judged.value) != correct:
+        note += f" The judge did not agree. {judged.note}"
+    return Measurement(
+        float(correct), note=note.strip(), detail=judged.detail | {JUDGED: judged.value}
+    )
+
 
 _UNANSWERABLE = "the case is unanswerable"
 _NO_TEXT = "the reply has no source whose text is known, from the reply or the corpus"
@@ -220,3 +250,79 @@ def _why_unaskable(case: Case) -> str | None:
     if case.answerable is False:
         return _UNANSWERABLE
     return None if case.question.strip() else "the case has no question"
+
+
+OUTCOME = "answer_outcome"
+
+
+class AnswerOutcome(AnswerCorrectness):
+    """1 for a right answer, 0.5 for a refusal and 0 for a wrong answer.
+
+    An unanswerable question scores 1 if it is refused, and otherwise 0.
+    """
+
+    default_threshold = 1.0
+    calibrated = False
+    # `answer_correctness` and `false_answer` say why a case fails.
+    advisory = True
+
+    def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
+        return None if case.answerable is False else super().why_not_applicable(case, min_grade)
+
+    def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
+        answerable = [trial for trial in trials if trial.case.answerable is not False]
+        judged = iter(super().measure(answerable, context) if answerable else ())
+        return [
+            Measurement(float(is_refusal(trial.reply)))
+            if trial.case.answerable is False
+            else _placed(next(judged), is_refusal(trial.reply))
+            for trial in trials
+        ]
+
+
+def _placed(correctness: Measurement, refused: bool) -> Measurement:
+    if correctness.value is None:
+        return correctness
+    return Measurement(1.0 if correctness.value >= 0.5 else 0.5 * refused)
+
+
+RUBRIC = "rubric"
+
+
+class RubricOptions(MetricOptions):
+    rubric: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+    """What an answer has to do. Without it, each case's own `rubric` is used."""
+    show: list[Literal["references", "sources"]] = []
+    """What the judge sees beside the question and the answer."""
+
+
+class Rubric(JudgedMetric[RubricOptions]):
+    """1 if the answer meets all of the rubric, else 0. A refusal is graded like any answer."""
+
+    task = RUBRIC
+    options_type = RubricOptions
+    calibrated = True
+
+    def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
+        return None if self.options.rubric or case.rubric else "the case has no rubric"
+
+    def identity(self, judge: Judge) -> dict[str, Any]:
+        """A calibration holds for one rubric."""
+        return super().identity(judge) | {RUBRIC: digest(self.settings())[:8]}
+
+    def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
+        case, reply = trial.case, trial.reply
+        if reply.answer is None and not reply.abstained:
+            return Measurement.error("the reply has no 'answer' field to grade")
+        answer = without_reasoning((reply.answer or "").replace("\r\n", "\n"))
+        if not answer and not reply.abstained:
+            return Measurement(0.0, note="no answer")
+        # With the name `rubric`, a case's own rubric adds to the suite's.
+        own = case.rubric if self.name == RUBRIC else ""
+        rubric = "\n".join(filter(None, (self.options.rubric, own)))
+        shown = Exhibit(case.question, case.history, answer or "(It declines.)", rubric=rubric)
+        if "references" in self.options.show:
+            shown = replace(shown, references=case.answers)
+        if "sources" in self.options.show:
+            shown = replace(shown, passages=retrieved_texts(reply.sources or (), context.documents))
+        return shown

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rag_eval_pipeline.inputs.problems import excerpt
-from rag_eval_pipeline.metrics.measurement import Measurement
+from rag_eval_pipeline.metrics.base import Measurement
 
 State = Literal["stated", "missed", "contradicted"]
 
@@ -68,3 +68,13 @@ def coverage_measurement(points: Sequence[Point]) -> Measurement:
         for point in points
     ]
     return Measurement(round(coverage_of(points), 4), note=note, detail={"points": listed})
+
+
+def claims_measurement(value: float, claims: int, unsupported: list[str]) -> Measurement:
+    if not claims:
+        return Measurement.not_applicable("the answer makes no claim")
+    note = f"The retrieved text supports {claims - len(unsupported)} of {claims} claims."
+    if unsupported:
+        note += f" Not supported: {excerpt(unsupported[0])}"
+        note += f" and {len(unsupported) - 1} more." if unsupported[1:] else ""
+    return Measurement(value, note=note, detail={"claims": claims, "unsupported": unsupported})

@@ -1,14 +1,14 @@
-"""Ranking metrics, computed by trec_eval's own code."""
+"""A reply's sources as a ranking, and the metrics of it, computed by trec_eval's own code."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress, count
+from itertools import compress, count, groupby
 from typing import ClassVar, cast
 
 from rag_eval_pipeline.errors import counted
+from rag_eval_pipeline.inputs.page_numbers import page_of_id
 from rag_eval_pipeline.inputs.passages import passage_matches, pieces_of
-from rag_eval_pipeline.metrics import pages
 from rag_eval_pipeline.metrics.base import (
     Cutoff,
     Measurement,
@@ -17,8 +17,105 @@ from rag_eval_pipeline.metrics.base import (
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.searches import at_best_ranks, searches_of
 from rag_eval_pipeline.records import Case, Source
+
+
+def searches_of(sources: Sequence[Source] | None) -> list[Sequence[Source]]:
+    """The sources of each search, which stand together in a reply. Usually there is one."""
+    if not sources or sources[0].search == sources[-1].search:
+        return [sources or ()]
+    return [list(found) for _, found in groupby(sources, lambda source: source.search)]
+
+
+def top_of_each(sources: Sequence[Source] | None, depth: int | None) -> list[Source]:
+    """The first `depth` sources of every search; with None, all."""
+    return [source for search in searches_of(sources) for source in search[:depth]]
+
+
+def at_best_ranks(
+    rankings: Sequence[Sequence[str | None]], grades: Mapping[str, int]
+) -> list[str | None]:
+    """One ranking in which each id stands at its best rank in any of `rankings`.
+
+    Where two want the same place, the higher grade gets it and the other takes the next free one.
+    So the first relevant result is never moved, and nDCG and precision cannot exceed 1.
+    """
+    best: dict[str, int] = {}
+    for ranking in rankings:
+        for place, id_ in enumerate(ranking):
+            if id_ is not None:
+                best[id_] = min(place, best.get(id_, place))
+    taken: dict[int, str] = {}
+    for id_ in sorted(best, key=lambda id_: (-max(grades.get(id_, 0), 0), best[id_])):
+        place = best[id_]
+        while place in taken:
+            place += 1
+        taken[place] = id_
+    return [taken.get(place) for place in range(max(taken, default=-1) + 1)]
+
+
+def labelled_pages(case: Case, document: str) -> tuple[int, ...]:
+    """Empty where the whole document is labelled."""
+    return case.relevant_pages.get(document) or page_of_id(document)
+
+
+def is_labelled_by_page(case: Case) -> bool:
+    """Whether a label has pages, beside its id or in it."""
+    return bool(case.relevant_pages) or any("#page=" in name for name in case.relevant)
+
+
+def page_grades(case: Case) -> dict[str, int]:
+    """The labels, with each labelled page as a result of its own."""
+    return {
+        _result(name, page): grade
+        for name, grade in case.relevant.items()
+        for page in labelled_pages(case, name) or (None,)
+    }
+
+
+def page_results(case: Case, sources: Sequence[Source]) -> list[str]:
+    """The sources as `page_grades` names them. Chunks of one page fold to their best rank."""
+    results = []
+    for source in sources:
+        # The corpus or the labels may give each page an id of its own.
+        own_id = f"{source.id}#page={source.page}"
+        name = own_id if own_id in case.relevant else source.id
+        page = source.page if labelled_pages(case, name) else None
+        results.append(_result(name, page))
+    return list(dict.fromkeys(results))
+
+
+def has_pages(case: Case, sources: Sequence[Source]) -> bool:
+    """Whether the reply can be ranked by page: no labelled document comes without one."""
+    of_labelled = (one for one in sources if one.id in case.relevant_pages or page_of_id(one.id))
+    return all(source.page is not None for source in of_labelled)
+
+
+def page_warnings(replies: Sequence[tuple[Case, Sequence[Source]]]) -> Iterator[str]:
+    """For replies to cases that are labelled by page."""
+    unpaged = [
+        case.id
+        for case, sources in replies
+        if any(one.page is None and one.id in case.relevant_pages for one in sources)
+    ]
+    if unpaged:
+        yield (
+            f"{counted(len(set(unpaged)), 'case')} got sources without a page, so any page of the "
+            "labelled document counts there. Have the target return `page`."
+        )
+    distances = {
+        page - one.page
+        for case, sources in replies
+        for one in sources
+        if one.page is not None
+        for page in labelled_pages(case, one.id)
+    }
+    if 0 not in distances and 1 in distances:
+        yield "no source is on its page, and some are one short. Does the target count from 0?"
+
+
+def _result(document: str, page: int | None) -> str:
+    return document if page is None else f"{document}\n{page}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +155,7 @@ def rank(case: Case, sources: Sequence[Source] | None, depth: int | None = None)
         return Ranking(grades, at_best_ranks([own.ids for own in each], grades)[:depth])
     if case.own_document is not None:
         sources = [source for source in sources if source.id != case.own_document]
-    by_page = pages.is_labelled_by_page(case) and pages.has_pages(case, sources)
+    by_page = is_labelled_by_page(case) and has_pages(case, sources)
     top = _ranking(case, sources[:depth], by_page)
     # Only where chunks folded does the rest of a long list have to be read.
     if depth is not None and len(top.ids) < depth < len(sources):
@@ -73,7 +170,7 @@ def _ranking(case: Case, sources: Sequence[Source], by_page: bool) -> Ranking:
     elif is_labelled_by_text(case):
         ids = _match_passages(case, sources)
     elif by_page:
-        return Ranking(pages.page_grades(case), pages.page_results(case, sources))
+        return Ranking(page_grades(case), page_results(case, sources))
     else:
         ids = list(dict.fromkeys([source.id for source in sources]))
     return Ranking(grades_of(case), ids)
@@ -163,7 +260,7 @@ class RankingMetric(Metric[MetricOptions]):
     first_decides: ClassVar[bool] = False
 
     def fields_needed(self, case: Case) -> tuple[str, ...]:
-        needed = (is_labelled_by_text(case), pages.is_labelled_by_page(case))
+        needed = (is_labelled_by_text(case), is_labelled_by_page(case))
         return tuple(
             name for name, is_needed in zip(self.lenient_without, needed, strict=True) if is_needed
         )
@@ -176,7 +273,7 @@ class RankingMetric(Metric[MetricOptions]):
 
         self._note_short_lists(trials, context)
         paged = [(t.case, t.reply.sources or ()) for t in trials if t.case.relevant_pages]
-        for warning in pages.page_warnings(paged):
+        for warning in page_warnings(paged):
             context.warn("Labels with pages", warning)
         judgments, run = {}, {}
         last_grade = context.min_grade if self.first_decides else None
@@ -216,7 +313,7 @@ class RankingMetric(Metric[MetricOptions]):
 
     def _attainable(self, case: Case, min_grade: int) -> tuple[int, int]:
         """How many relevant results fit within the cut-off, and how many there are."""
-        grades = pages.page_grades(case) if case.relevant_pages else grades_of(case)
+        grades = page_grades(case) if case.relevant_pages else grades_of(case)
         relevant = sum(grade >= min_grade for grade in grades.values())
         return min(self.depth or relevant, relevant), relevant
 

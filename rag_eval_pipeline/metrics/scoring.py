@@ -6,10 +6,22 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import msgspec
+
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.metrics.base import Measurement, Metric, ScoringContext, Trial
-from rag_eval_pipeline.metrics.unwritten import UNWRITTEN, as_if_written
 from rag_eval_pipeline.records import Case, Outcome, Score
+
+# The key of the reason, in the metadata of a reply or a case.
+UNWRITTEN = "rag_eval.unwritten"
+
+
+def as_if_written(case: Case) -> Case:
+    """For deciding which metrics the case was meant to be scored on."""
+    if UNWRITTEN not in case.metadata:
+        return case
+    return msgspec.structs.replace(case, answers=("unwritten",), answer_origin="model-generated")
+
 
 NOT_ASKED = "the stored replies do not cover this case as it is worded now; run without --rescore"
 

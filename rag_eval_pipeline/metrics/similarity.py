@@ -1,25 +1,201 @@
-"""How close an answer is to a reference in meaning, by a local model."""
+"""How close an answer is to its nearest reference: in its words, or by a local model."""
 
 import math
+import re
+import string
+import unicodedata
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.metrics.base import MetricOptions, ScoringContext
-from rag_eval_pipeline.metrics.similarity_base import Pair, ReferenceSimilarity
-from rag_eval_pipeline.metrics.similarity_cache import ScoreCache
+from rag_eval_pipeline.metrics.answer_text import names_in, plain_text
+from rag_eval_pipeline.metrics.base import (
+    Measurement,
+    Metric,
+    MetricOptions,
+    OptionsT,
+    ScoringContext,
+    Trial,
+)
+from rag_eval_pipeline.metrics.refusals import is_declining, why_unanswered
+from rag_eval_pipeline.metrics.score_cache import ScoreCache
+from rag_eval_pipeline.models.batching import Loss, Pair, PairScore
 from rag_eval_pipeline.models.bertscore import BertScorer, tuned_layers
 from rag_eval_pipeline.models.encoders import DEFAULT_ENCODER, ENCODER_OWNER, SentenceEncoder
 from rag_eval_pipeline.models.hub import HubUnreachable, PinnedModel, pin
 from rag_eval_pipeline.models.languages import ENGLISH
-from rag_eval_pipeline.models.tokens import Loss, PairScore
+from rag_eval_pipeline.models.terms import UNSPACED
 from rag_eval_pipeline.progress import Advance, Progress
+from rag_eval_pipeline.records import Case, Reply
+
+
+class ReferenceSimilarity(Metric[OptionsT]):
+    layer = "answer"
+    family = "similarity"
+
+    def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
+        if case.answerable is False:
+            return "the case is unanswerable"
+        return None if self.references(case) else "the case has no reference answer"
+
+    def references(self, case: Case) -> dict[int, str]:
+        """The reference answers that count, by their place in the case."""
+        return {place: text for place, text in enumerate(case.answers) if text.strip()}
+
+    def read(self, text: str, reply: Reply) -> str:
+        """What is compared of the reply's answer, or of a reference: the two are read alike."""
+        return plain_text(text, names_in(text, reply)) or text.strip()
+
+    @abstractmethod
+    def compare(
+        self, pairs: Sequence[Pair], context: ScoringContext
+    ) -> Mapping[Pair, tuple[float, Sequence[str]]]:
+        """Each distinct pair's value, with any remarks on it. No text is blank."""
+
+    def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
+        asked = [self._texts(trial) for trial in trials]
+        pairs = dict.fromkeys(
+            (answer, text) for answer, references in asked if answer for text in references.values()
+        )
+        compared = self.compare(list(pairs), context)
+        measurements = []
+        for trial, (answer, references) in zip(trials, asked, strict=True):
+            if not answer:
+                why = why_unanswered(trial.reply) or ""
+                measurement = Measurement(0.0, note=why, detail={"reference": min(references)})
+            else:
+                found = {place: compared[answer, text] for place, text in references.items()}
+                measurement = self._best(found)
+            measurements.append(measurement)
+        return measurements
+
+    def _texts(self, trial: Trial) -> tuple[str, dict[int, str]]:
+        """The answer, empty if there is none to score, and the references by their place."""
+        reply, given = trial.reply, self.references(trial.case)
+        references = {place: self.read(text, reply) for place, text in given.items()}
+        if not why_unanswered(reply):
+            return self.read(reply.answer or "", reply), references
+        # A refusal is compared only with references that are refusals themselves.
+        if refusals := {at: text for at, text in references.items() if is_declining(text)}:
+            return self.read(reply.answer or "", reply), refusals
+        return "", references
+
+    def _best(self, found: Mapping[int, tuple[float, Sequence[str]]]) -> Measurement:
+        if not all(math.isfinite(value) for value, _ in found.values()):
+            return Measurement.error("the model gave no number for this answer")
+        best = max(found, key=lambda place: found[place][0])
+        remarks = dict.fromkeys(remark for _, remarks in found.values() for remark in remarks)
+        value = min(max(found[best][0], self.lowest), 1.0)
+        return Measurement(value, note="; ".join(remarks), detail={"reference": best})
+
+
+_WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+_PLAIN_SIGNS = str.maketrans("−–‑⁄", "---/")
+_FIGURE = re.compile(
+    r"((?:(?<![^\s(=$€£])-[$€£]?|(?<![^\s($€£])(?=\.\d))\.?\d+(?:[-.,:/]\d+)*|(?<!\d)\d+(?:[-.,:/]\d+)+)"
+)
+_GROUPING = re.compile(r",(?=\d{3}(?!\d))|[$€£]")
+
+
+class LexicalOptions(MetricOptions):
+    rules: Literal["any_script", "squad"] = "any_script"
+    """`squad` follows SQuAD's script exactly: the answer as it came, and only ASCII punctuation."""
+
+    @model_serializer(mode="wrap")
+    def _without_default_rules(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # Committed baselines record these options, and older ones have no such key.
+        return {key: value for key, value in dump(self).items() if value != "any_script"}
+
+
+def squad_tokens(text: str) -> list[str]:
+    """Lower-case words, without ASCII punctuation or English articles."""
+    return _ARTICLE.sub(" ", text.lower().translate(_WITHOUT_PUNCTUATION)).split()
+
+
+def folded_tokens(text: str) -> list[str]:
+    """As SQuAD's, but figures keep their signs and points, and no script keeps its punctuation.
+
+    Where no spaces are written, characters.
+    """
+    tokens: list[str] = []
+    # The odd parts are figures, whose sign, point or dash is part of what they say.
+    for place, part in enumerate(_FIGURE.split(_composed(text))):
+        tokens += [_GROUPING.sub("", part)] if place % 2 else squad_tokens(_folded(part))
+    return tokens
+
+
+def _composed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS)
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text
+    composed = unicodedata.normalize("NFKC", text)
+    # Punctuation, and invisible characters such as the soft hyphen.
+    kept = (c for c in composed if not unicodedata.category(c).startswith(("P", "Cf")))
+    return UNSPACED.sub(r" \g<0> ", "".join(kept).replace("−", "").casefold())
+
+
+class _TokenMetric(ReferenceSimilarity[LexicalOptions]):
+    options_type = LexicalOptions
+
+    @abstractmethod
+    def agreement(self, answer: list[str], reference: list[str]) -> float: ...
+
+    def references(self, case: Case) -> dict[int, str]:
+        given = super().references(case)
+        return {place: text for place, text in given.items() if self._tokens(text)} or given
+
+    def read(self, text: str, reply: Reply) -> str:
+        return text.strip() if self.options.rules == "squad" else super().read(text, reply)
+
+    def compare(
+        self, pairs: Sequence[Pair], context: ScoringContext
+    ) -> Mapping[Pair, tuple[float, Sequence[str]]]:
+        return {pair: (self._value(*pair), ()) for pair in pairs}
+
+    def _value(self, answer: str, reference: str) -> float:
+        if expected := self._tokens(reference):
+            return self.agreement(self._tokens(answer), expected)
+        # The rules leave nothing of a reference such as "A", which "the" or "?" would then equal.
+        return self.agreement(_bare_tokens(answer), _bare_tokens(reference))
+
+    def _tokens(self, text: str) -> list[str]:
+        return squad_tokens(text) if self.options.rules == "squad" else folded_tokens(text)
+
+
+def _bare_tokens(text: str) -> list[str]:
+    return _folded(text).lower().translate(_WITHOUT_PUNCTUATION).split() or text.split()
+
+
+class ExactMatch(_TokenMetric):
+    """1 if the answer has the same tokens as a reference, in the same order."""
+
+    default_threshold = 1.0
+    advisory = True
+
+    def agreement(self, answer: list[str], reference: list[str]) -> float:
+        return float(answer == reference)
+
+
+class TokenF1(_TokenMetric):
+    """2 * shared tokens / (the answer's tokens + the reference's), repeats included."""
+
+    default_threshold = 0.5
+
+    def agreement(self, answer: list[str], reference: list[str]) -> float:
+        shared = (Counter(answer) & Counter(reference)).total()
+        return 2 * shared / (len(answer) + len(reference))
+
 
 # Raise this when a change to the code changes a score, so that cached ones are not used.
 _METHOD = 1

@@ -10,8 +10,8 @@ from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.inputs.feedback import TO_REVIEW
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.functions import FunctionMetric
+from rag_eval_pipeline.metrics.judged import Rubric
 from rag_eval_pipeline.metrics.ranking import grades_of
-from rag_eval_pipeline.metrics.rubrics import Rubric
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.plugins import PluginTable
 from rag_eval_pipeline.records import Case, has_written_checks
@@ -29,30 +29,30 @@ METRICS = PluginTable(
         "MAP": "rag_eval_pipeline.metrics.ranking:AveragePrecision",
         "Judged": "rag_eval_pipeline.metrics.assessed:Judged",
         "assessed_relevance": "rag_eval_pipeline.metrics.assessed:AssessedRelevance",
-        "exact_match": "rag_eval_pipeline.metrics.lexical:ExactMatch",
-        "token_f1": "rag_eval_pipeline.metrics.lexical:TokenF1",
+        "exact_match": "rag_eval_pipeline.metrics.similarity:ExactMatch",
+        "token_f1": "rag_eval_pipeline.metrics.similarity:TokenF1",
         "bert_f1": "rag_eval_pipeline.metrics.similarity:BertF1",
         "sentence_bert_cosine": "rag_eval_pipeline.metrics.similarity:SentenceCosine",
         "retrieval_coverage": "rag_eval_pipeline.metrics.coverage:RetrievalCoverage",
         "citation_validity": "rag_eval_pipeline.metrics.citations:CitationValidity",
         "cited": "rag_eval_pipeline.metrics.citations:Cited",
-        "abstention": "rag_eval_pipeline.metrics.abstention:Abstention",
-        "false_refusal": "rag_eval_pipeline.metrics.abstention:FalseRefusal",
-        "false_answer": "rag_eval_pipeline.metrics.abstention:FalseAnswer",
+        "abstention": "rag_eval_pipeline.metrics.refusals:Abstention",
+        "false_refusal": "rag_eval_pipeline.metrics.refusals:FalseRefusal",
+        "false_answer": "rag_eval_pipeline.metrics.refusals:FalseAnswer",
         "answer_correctness": "rag_eval_pipeline.metrics.judged:AnswerCorrectness",
-        "answer_outcome": "rag_eval_pipeline.metrics.outcome:AnswerOutcome",
+        "answer_outcome": "rag_eval_pipeline.metrics.judged:AnswerOutcome",
         "answer_coverage": "rag_eval_pipeline.metrics.judged:AnswerCoverage",
         "faithfulness": "rag_eval_pipeline.metrics.judged:Faithfulness",
-        "citation_support": "rag_eval_pipeline.metrics.citation_support:CitationSupport",
+        "citation_support": "rag_eval_pipeline.metrics.citations:CitationSupport",
         "answer_relevance": "rag_eval_pipeline.metrics.judged:AnswerRelevance",
         "context_relevance": "rag_eval_pipeline.metrics.judged:ContextRelevance",
-        "latency_ms": "rag_eval_pipeline.metrics.latency:Latency",
-        "first_token_ms": "rag_eval_pipeline.metrics.latency:FirstToken",
+        "latency_ms": "rag_eval_pipeline.metrics.budgets:Latency",
+        "first_token_ms": "rag_eval_pipeline.metrics.budgets:FirstToken",
         "input_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",
         "output_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",
         "cost": "rag_eval_pipeline.metrics.budgets:Cost",
         "checks": "rag_eval_pipeline.metrics.checks.metric:Checks",
-        "rubric": "rag_eval_pipeline.metrics.rubrics:Rubric",
+        "rubric": "rag_eval_pipeline.metrics.judged:Rubric",
     },
 )
 

@@ -11,10 +11,14 @@ from typing import Any
 
 from rag_eval_pipeline.errors import ConfigError, ModelError, some_of
 from rag_eval_pipeline.libraries import require
-from rag_eval_pipeline.models.cores import batches_to_fill_cores, side_by_side
-from rag_eval_pipeline.models.hub import PinnedModel
-from rag_eval_pipeline.models.loading import best_device, load_once, running
-from rag_eval_pipeline.models.tokens import PairScore, batches, read_texts
+from rag_eval_pipeline.models.batching import (
+    PairScore,
+    batches,
+    batches_to_fill_cores,
+    read_texts,
+    side_by_side,
+)
+from rag_eval_pipeline.models.hub import PinnedModel, best_device, load_once, running
 from rag_eval_pipeline.progress import Advance, Progress
 
 # The table knows these owners' models by the bare names that they had at first.

@@ -1,16 +1,27 @@
-"""Sentence embeddings and cross-encoders, through sentence-transformers."""
+"""Sentence embeddings, their cache on this machine, and cross-encoders."""
 
-from collections.abc import Sequence
+import hashlib
+import sqlite3
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.models.classifying import LIKE_BERT, classify
-from rag_eval_pipeline.models.hub import PinnedModel
-from rag_eval_pipeline.models.loading import best_device, load_once, running
-from rag_eval_pipeline.models.tokens import Loss, PairScore, batches, read_texts
+from rag_eval_pipeline.local_files import cache_folder
+from rag_eval_pipeline.models.batching import (
+    LIKE_BERT,
+    Loss,
+    PairScore,
+    batches,
+    classify,
+    read_texts,
+)
+from rag_eval_pipeline.models.hub import PinnedModel, best_device, load_once, running
+from rag_eval_pipeline.models.terms import terms
 from rag_eval_pipeline.progress import SILENT, Advance, Progress
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,7 +35,7 @@ class SentenceEncoder:
     def __init__(self, model: PinnedModel, progress: Progress = SILENT) -> None:
         self._model = model
         self._encoder = load_once(
-            model, "embed", progress, lambda: _load("SentenceTransformer", model)
+            model, "embed", progress, lambda: _load_encoder("SentenceTransformer", model)
         )
 
     def embed(self, texts: Sequence[str], advance: Advance = lambda done: None) -> Vectors:
@@ -64,7 +75,9 @@ class SentenceEncoder:
 class CrossEncoderReranker:
     def __init__(self, model: PinnedModel, progress: Progress = SILENT) -> None:
         self._model = model
-        self._encoder = load_once(model, "rerank", progress, lambda: _load("CrossEncoder", model))
+        self._encoder = load_once(
+            model, "rerank", progress, lambda: _load_encoder("CrossEncoder", model)
+        )
         # Any other model would be given a scoring layer of random weights.
         if self._encoder.num_labels != 1 or not _has_scoring_layer(self._encoder):
             raise ModelError(
@@ -116,7 +129,7 @@ def _has_scoring_layer(encoder: Any) -> bool:
     return any(name.endswith(("ForSequenceClassification", "ForCausalLM")) for name in saved_as)
 
 
-def _load(kind: str, model: PinnedModel) -> Any:
+def _load_encoder(kind: str, model: PinnedModel) -> Any:
     import sentence_transformers
     import torch
 
@@ -126,3 +139,90 @@ def _load(kind: str, model: PinnedModel) -> Any:
         device=best_device(),
         model_kwargs={"dtype": torch.float32},
     )
+
+
+# The oldest go first. A vector of 384 numbers takes about 2 kB.
+ROWS_KEPT = 500_000
+# Saved as they come, so that an interrupted run keeps its work.
+_SAVED_TOGETHER = 1024
+_TABLE = "CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, vector BLOB, checksum INTEGER)"
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+
+
+class CachedEmbedder:
+    """Loads its model only for a text that it has not met."""
+
+    def __init__(self, model: PinnedModel, progress: Progress = SILENT) -> None:
+        self._model = model
+        self._progress = progress
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        prefix = f"{self._model.name}\0{self._model.revision}\0"
+        keys = {text: hashlib.sha256((prefix + text).encode()).digest() for text in texts}
+        found = _read(list(keys.values()))
+        if missing := [text for text, key in keys.items() if key not in found]:
+            encoder = SentenceEncoder(self._model, self._progress)
+            with self._progress.task("Embedding", len(missing)) as advance:
+                for start in range(0, len(missing), _SAVED_TOGETHER):
+                    block = missing[start : start + _SAVED_TOGETHER]
+                    vectors = zip(block, encoder.embed(block, advance), strict=True)
+                    fresh = {keys[text]: vector.astype("<f4").tobytes() for text, vector in vectors}
+                    _write(fresh, keep=max(ROWS_KEPT, 2 * len(keys)))
+                    found |= fresh
+        return np.array([np.frombuffer(found[keys[text]], "<f4") for text in texts], np.float32)
+
+
+def _read(keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    found = {}
+
+    def select(database: sqlite3.Connection) -> None:
+        query = "SELECT CAST(vector AS BLOB), checksum FROM vectors WHERE key = ?"
+        for key in keys:
+            for vector, checksum in database.execute(query, (key,)):
+                if vector and zlib.crc32(key + vector) == checksum:
+                    found[key] = vector
+
+    _try_in_database(select)
+    return found
+
+
+def _write(vectors: Mapping[bytes, bytes], keep: int) -> None:
+    def insert(database: sqlite3.Connection) -> None:
+        rows = [(key, vector, zlib.crc32(key + vector)) for key, vector in vectors.items()]
+        database.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+        database.execute(
+            "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", (keep,)
+        )
+
+    _try_in_database(insert)
+
+
+def _try_in_database(work: Callable[[sqlite3.Connection], None]) -> None:
+    """A cache that is locked, full or read-only costs time and nothing else."""
+    with suppress(OSError):
+        path = cache_folder("embeddings") / "vectors.sqlite"
+        try:
+            with closing(sqlite3.connect(path, timeout=30)) as database, database:
+                database.execute(_TABLE)
+                work(database)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
+                path.unlink()
+
+
+class HashingEmbedder:
+    """Texts that share words get close vectors, the same on every machine. It knows no synonyms."""
+
+    def __init__(self, dimensions: int = 512, language: str = "english") -> None:
+        self.dimensions = dimensions
+        self.language = language
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of unit length for each text; zeros for a text without words."""
+        vectors = np.zeros((len(texts), self.dimensions), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            for term in terms(text, self.language):
+                hashed = int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest())
+                vector[(hashed >> 1) % self.dimensions] += 1 if hashed & 1 else -1
+            vector /= np.linalg.norm(vector) or 1
+        return vectors

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.models.classifying import classify
-from rag_eval_pipeline.models.hub import PinnedModel
+from rag_eval_pipeline.models.batching import classify
+from rag_eval_pipeline.models.hub import PinnedModel, best_device, load_once, running
 from rag_eval_pipeline.models.languages import ENGLISH
-from rag_eval_pipeline.models.loading import best_device, load_once, running
 from rag_eval_pipeline.progress import SILENT, Advance, Progress
 
 DEFAULT_ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-small"

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rag_eval_pipeline.config import Config
-from rag_eval_pipeline.llm.choice import Block, overlaid
-from rag_eval_pipeline.llm.provider import PROVIDERS
+from rag_eval_pipeline.llm.provider import PROVIDERS, Block, overlaid
 from rag_eval_pipeline.stages.suite.plan import plan_suites
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

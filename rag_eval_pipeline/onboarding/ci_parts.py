@@ -8,10 +8,10 @@ from typing import Any
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.inputs.sources import local_path
-from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
+from rag_eval_pipeline.metrics.assessors import LocalAssessor
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.judged import JudgedMetric
-from rag_eval_pipeline.metrics.judges.local import Local
+from rag_eval_pipeline.metrics.local_judge.judge import Local
 from rag_eval_pipeline.metrics.ranking import RankingMetric
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.onboarding.ci_needs import find_needs

@@ -8,8 +8,7 @@ from functools import cache, lru_cache
 
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.inputs.passages import words
-from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank, searches_of
 from rag_eval_pipeline.models.terms import is_unspaced, load_bm25s, terms
 from rag_eval_pipeline.records import Case, Document, Reply, Source
 from rag_eval_pipeline.reports.case_order import changed_unscored, fallen_first, worst_first

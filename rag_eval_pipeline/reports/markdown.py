@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.graph.sentences import summary_lines
+from rag_eval_pipeline.graph.summary import summary_lines
 from rag_eval_pipeline.metrics.base import Layer
 from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table, tag_table
 from rag_eval_pipeline.reports.case_names import for_people

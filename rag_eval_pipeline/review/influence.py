@@ -13,7 +13,7 @@ from msgspec import structs
 
 from rag_eval_pipeline.inputs.label_file import Subject, wording_of
 from rag_eval_pipeline.metrics.base import Metric, ScoringContext, Trial
-from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC
+from rag_eval_pipeline.metrics.judged import REVIEWED_METRIC
 from rag_eval_pipeline.records import Case, Reply, Score
 from rag_eval_pipeline.review.items import with_grade
 from rag_eval_pipeline.review.stored_run import Standing

@@ -6,7 +6,7 @@ import msgspec
 
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.inputs.label_file import wording_of
-from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC
+from rag_eval_pipeline.metrics.judged import REVIEWED_METRIC
 from rag_eval_pipeline.reports.html.meanings import meaning_of
 from rag_eval_pipeline.reports.wording import corrected_sentence, figure
 from rag_eval_pipeline.review.items import Item

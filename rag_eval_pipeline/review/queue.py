@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from rag_eval_pipeline.inputs import label_file
 from rag_eval_pipeline.inputs.feedback import REJECTED_ANSWER, TO_REVIEW
 from rag_eval_pipeline.inputs.label_file import Label, Subject, text_digest, wording_of
+from rag_eval_pipeline.metrics.judged import JUDGED, REVIEWED_METRIC, answer_digest
 from rag_eval_pipeline.metrics.refusals import why_unanswered
-from rag_eval_pipeline.metrics.reviewed import JUDGED, REVIEWED_METRIC, answer_digest
 from rag_eval_pipeline.records import Case, Reply, Score
 from rag_eval_pipeline.review.items import (
     Choices,

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 
 from rag_eval_pipeline.errors import RagEvalError, counted
 from rag_eval_pipeline.inputs.label_file import Label, Subject, text_digest, wording_of
-from rag_eval_pipeline.metrics.assessor import Assessor, Passage
-from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.ranking import RankingMetric, is_labelled_by_text
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.base import Assessor, Passage, ScoringContext, Trial
+from rag_eval_pipeline.metrics.ranking import RankingMetric, is_labelled_by_text, searches_of
 from rag_eval_pipeline.records import Case, Document, Reply, Source
 from rag_eval_pipeline.review.items import Item, Shown, Tier, with_grade, without_repeats
 from rag_eval_pipeline.review.stored_run import Standing

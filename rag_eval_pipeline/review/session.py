@@ -11,7 +11,7 @@ import msgspec
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import InputError, RagEvalError
 from rag_eval_pipeline.inputs.label_file import Kind, Label, Reviewer, Subject, wording_of
-from rag_eval_pipeline.metrics.assessor import RELEVANT, Assessor
+from rag_eval_pipeline.metrics.base import RELEVANT, Assessor
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.review.cards import Card, Entry, card_of, history
 from rag_eval_pipeline.review.influence import Influence

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.ranking import searches_of
 from rag_eval_pipeline.records import Outcome, Reply, Score
 from rag_eval_pipeline.verdict.pairs import Pairs
 

@@ -11,7 +11,7 @@ from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.git import Commit, Repository, resolve_commit
 from rag_eval_pipeline.history.reading import History, read_history
-from rag_eval_pipeline.llm.pool import ModelPool
+from rag_eval_pipeline.llm.model import ModelPool
 from rag_eval_pipeline.progress import SILENT, Progress
 from rag_eval_pipeline.records import Case, Document
 from rag_eval_pipeline.stages.run_options import RunOptions

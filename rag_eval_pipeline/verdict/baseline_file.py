@@ -11,13 +11,11 @@ from rag_eval_pipeline.credentials.written import concealed
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs.text import read_text
 from rag_eval_pipeline.metrics.base import Metric, ScoringContext
-from rag_eval_pipeline.metrics.pages import is_labelled_by_page
+from rag_eval_pipeline.metrics.judged import REVIEWED_METRIC, persons_verdict
 from rag_eval_pipeline.metrics.points import COVERAGE
-from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
+from rag_eval_pipeline.metrics.ranking import is_labelled_by_page, is_labelled_by_text, searches_of
 from rag_eval_pipeline.metrics.refusals import Phrases
-from rag_eval_pipeline.metrics.reviewed import REVIEWED_METRIC, persons_verdict
 from rag_eval_pipeline.metrics.scoring import score_cases
-from rag_eval_pipeline.metrics.searches import searches_of
 from rag_eval_pipeline.records import (
     DEMANDS,
     Case,

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import msgspec
 
 from rag_eval_pipeline.inputs.label_file import wording_of
-from rag_eval_pipeline.metrics.judges.calibration import Calibration, measure_agreement
-from rag_eval_pipeline.metrics.reviewed import JUDGED
+from rag_eval_pipeline.metrics.calibration import Calibration, measure_agreement
+from rag_eval_pipeline.metrics.judged import JUDGED
 from rag_eval_pipeline.records import Case, Score, digest
 from rag_eval_pipeline.verdict.statistics import CONFIDENCE
 

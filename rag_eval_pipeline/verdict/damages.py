@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.ranking import searches_of
 from rag_eval_pipeline.records import Case, Citation, Outcome, Reply, Source, Step
 
 # A text that a regular expression matches, so that `selftest` can break a check.

@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.inputs.passages import passage_matches, pieces_of
+from rag_eval_pipeline.metrics.answer_text import names_in, plain_text
 from rag_eval_pipeline.metrics.base import Family, Layer, Metric, ScoringContext, Trial
 from rag_eval_pipeline.metrics.local_judge.correctness import mentions_answer, plain_verdict
 from rag_eval_pipeline.metrics.points import COVERAGE
-from rag_eval_pipeline.metrics.ranking import RankingMetric, grades_of, rank
-from rag_eval_pipeline.metrics.reading.answer import names_in, plain_text
+from rag_eval_pipeline.metrics.ranking import RankingMetric, grades_of, rank, searches_of
 from rag_eval_pipeline.metrics.refusals import is_refusal
-from rag_eval_pipeline.metrics.searches import searches_of
 from rag_eval_pipeline.records import Case, Document, Reply, Score, Source
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from rag_eval_pipeline.metrics.abstention import Abstention
+from rag_eval_pipeline.metrics.answer_text import without_reasoning
 from rag_eval_pipeline.metrics.base import Metric, ScoringContext
 from rag_eval_pipeline.metrics.citations import CitationValidity, Cited, markers
 from rag_eval_pipeline.metrics.judged import AgainstReferences, AnswerRelevance, JudgedMetric
-from rag_eval_pipeline.metrics.judges.local import Local
+from rag_eval_pipeline.metrics.local_judge.judge import Local
 from rag_eval_pipeline.metrics.ranking import RankingMetric, is_labelled_by_text
-from rag_eval_pipeline.metrics.reading.answer import without_reasoning
 from rag_eval_pipeline.metrics.refusals import (
+    Abstention,
     Phrases,
     expects_refusal,
     with_refusal_settled,

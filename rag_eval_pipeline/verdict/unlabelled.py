@@ -6,9 +6,14 @@ from math import inf
 from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.metrics.assessor import RELEVANT
-from rag_eval_pipeline.metrics.ranking import RankingMetric, grades_of, is_labelled_by_text, rank
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.base import RELEVANT
+from rag_eval_pipeline.metrics.ranking import (
+    RankingMetric,
+    grades_of,
+    is_labelled_by_text,
+    rank,
+    searches_of,
+)
 from rag_eval_pipeline.records import Case, Reply, Source
 from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.gates import Gate, GateResult

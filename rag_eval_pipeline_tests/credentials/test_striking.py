@@ -8,7 +8,7 @@ from rag_eval_pipeline.credentials import shapes, striking
 from rag_eval_pipeline.credentials.striking import protect_variable, redact, redact_log
 from rag_eval_pipeline.credentials.written import concealed
 from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.llm.choice import make_provider
+from rag_eval_pipeline.llm.provider import make_provider
 from rag_eval_pipeline.stages.suite.plan import plan_targets
 from rag_eval_pipeline_tests.credentials.echoes import echoes
 

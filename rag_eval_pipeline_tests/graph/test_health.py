@@ -7,9 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from rag_eval_pipeline.graph.census import census
-from rag_eval_pipeline.graph.model import Graph
-from rag_eval_pipeline.graph.schema import GraphSchema
-from rag_eval_pipeline.graph.tenants import divide
+from rag_eval_pipeline.graph.model import Graph, divide
+from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline_tests.support.graphs import EDGES, FILES, NODES, edge, fired, node
 from rag_eval_pipeline_tests.support.graphs import write_graph as write
 from rag_eval_pipeline_tests.support.servers import free_port

@@ -2,11 +2,10 @@
 
 import pytest
 
-from rag_eval_pipeline.graph import gates, selftest
-from rag_eval_pipeline.graph.sample.projection import project as projected
-from rag_eval_pipeline.graph.sample.projection import read_documents
+from rag_eval_pipeline.graph import census, selftest
+from rag_eval_pipeline.graph.sample import project as projected
+from rag_eval_pipeline.graph.sample import read_documents
 from rag_eval_pipeline.graph.selftest import scratch_graph
-from rag_eval_pipeline.graph.sources import live
 from rag_eval_pipeline.graph.sources.falkor import GraphError, Server, connect
 from rag_eval_pipeline_tests.support.falkordb_server import PASSWORD
 from rag_eval_pipeline_tests.support.graphs import (
@@ -36,7 +35,7 @@ def test_server_and_files_agree_past_the_row_limit(project, falkor, monkeypatch)
     source = seed(falkor, "a `graph' (*)", [node("gap"), *nodes], edges)
     falkor.query(source[1], "MATCH (n {node_key: 'gap'}) DELETE n")
     falkor.client.config_set("RESULTSET_SIZE", 1)
-    monkeypatch.setattr(live, "PAGE_NODES", 4)
+    monkeypatch.setattr("rag_eval_pipeline.graph.sources.falkor.PAGE_NODES", 4)
     falkor.client.connection.config_resetstat()
     done = health(project, *source)
     assert done.stdout == health(project, *write_graph(project, nodes, edges)).stdout
@@ -143,8 +142,8 @@ def test_the_selftest_fires_each_gate_and_leaves_other_graphs_alone(project, fal
     before = health(project, *source).stdout
     done = project.rag_eval("graph", "selftest")
     assert done.code == 0, done.stderr
-    assert [trial["fired"] for trial in done.json["trials"]] == [[], *([g] for g in gates.GATES)]
-    assert len(set(gates.GATES)) == 9
+    assert [trial["fired"] for trial in done.json["trials"]] == [[], *([g] for g in census.GATES)]
+    assert len(set(census.GATES)) == 9
     assert falkor.client.list_graphs() == ["harborrag"]
     assert health(project, *source).stdout == before
 
@@ -153,7 +152,7 @@ def test_the_selftest_tells_a_blind_gate_from_an_injection_that_missed(
     project, falkor, monkeypatch
 ):
     monkeypatch.setattr(selftest, "GATES", ("duplicate_relation",))
-    monkeypatch.delitem(gates._TENANT_GATES, "duplicate_relation")
+    monkeypatch.delitem(census._TENANT_GATES, "duplicate_relation")
     done = project.rag_eval("graph", "selftest")
     assert (done.code, done.json["passed"]) == (1, False)
     missed = {"duplicate_relation": lambda scratch: scratch.write("MATCH (n:Absent) DELETE n")}

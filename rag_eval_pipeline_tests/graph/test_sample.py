@@ -3,8 +3,8 @@ import json
 import pytest
 
 from rag_eval_pipeline.errors import InputError
-from rag_eval_pipeline.graph.sample.projection import project as projected
-from rag_eval_pipeline.graph.sample.projection import read_documents
+from rag_eval_pipeline.graph.sample import project as projected
+from rag_eval_pipeline.graph.sample import read_documents
 from rag_eval_pipeline_tests.support.graphs import SAMPLE, baseline
 
 LINKS = (

@@ -10,7 +10,7 @@ import pytest
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.graph.options import GraphOptions
-from rag_eval_pipeline.graph.sentences import summary_lines
+from rag_eval_pipeline.graph.summary import summary_lines
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.stages.graph.observer import GraphObserver
 from rag_eval_pipeline.stages.run_options import RunOptions

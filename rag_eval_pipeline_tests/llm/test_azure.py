@@ -4,7 +4,7 @@ import pytest
 
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.llm.chat import CallFailed
-from rag_eval_pipeline.llm.choice import make_provider, overlaid
+from rag_eval_pipeline.llm.provider import make_provider, overlaid
 from rag_eval_pipeline_tests.support.language_models import KEY, ask, open_model
 from rag_eval_pipeline_tests.support.terminal import raises_showing
 

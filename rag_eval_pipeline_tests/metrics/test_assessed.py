@@ -3,9 +3,8 @@ import random
 import pytest
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
-from rag_eval_pipeline.metrics.assessor import Passage
-from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
-from rag_eval_pipeline.metrics.base import ScoringContext, Trial
+from rag_eval_pipeline.metrics.assessors import LocalAssessor
+from rag_eval_pipeline.metrics.base import Passage, ScoringContext, Trial
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.models.encoders import CrossEncoderReranker
 from rag_eval_pipeline.records import Case, Document, Reply, Source, Turn

@@ -3,7 +3,7 @@
 import pytest
 
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalOptions
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Case, Citation, Reply, Source

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from rag_eval_pipeline.metrics.base import ScoringContext
-from rag_eval_pipeline.metrics.judges.calibration import measure_agreement, save_calibration
-from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.calibration import measure_agreement, save_calibration
+from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.scoring import score_cases
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Document, Outcome, Reply, Request, Source

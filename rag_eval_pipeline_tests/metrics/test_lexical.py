@@ -4,7 +4,7 @@ from statistics import fmean
 import pytest
 
 from rag_eval_pipeline.metrics.base import Trial
-from rag_eval_pipeline.metrics.lexical import ExactMatch, LexicalOptions, TokenF1
+from rag_eval_pipeline.metrics.similarity import ExactMatch, LexicalOptions, TokenF1
 from rag_eval_pipeline.records import Case, Reply, Source
 from rag_eval_pipeline_tests.support.prerequisites import shared_data
 from rag_eval_pipeline_tests.support.similarity import measure, trial

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Reply
 from rag_eval_pipeline_tests.support.language_models import WRONG, open_model, scripted

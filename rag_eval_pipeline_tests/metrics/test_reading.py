@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval_pipeline.metrics.reading.answer import plain_text, sentences_in
+from rag_eval_pipeline.metrics.answer_text import plain_text, sentences_in
 from rag_eval_pipeline.metrics.refusals import reads_as_refusal
 
 

@@ -9,7 +9,7 @@ import pytest
 from rag_eval_pipeline.errors import ConfigError, ModelError
 from rag_eval_pipeline.metrics.base import ScoringContext
 from rag_eval_pipeline.metrics.similarity import BertF1, BertF1Options, SentenceCosine
-from rag_eval_pipeline.models import loading
+from rag_eval_pipeline.models import hub
 from rag_eval_pipeline.models.bertscore import BertScorer, tuned_layers
 from rag_eval_pipeline.models.hub import pin
 from rag_eval_pipeline.store.folder import FolderStore
@@ -125,11 +125,11 @@ def test_only_changed_answers_are_scored_again(tmp_path, monkeypatch):
     monkeypatch.setattr(BertScorer, "score", spy)
     store = CountingStore(tmp_path)
     before = measure(BertF1, TRIALS[:2], ScoringContext(store=store))
-    loaded = dict(loading._loaded)
+    loaded = dict(hub._loaded)
     after = measure(BertF1, TRIALS[:3], ScoringContext(store=store))
     assert after[:2] == before
     assert scored == [PAIRS[:2], PAIRS[2:3]]
-    assert loading._loaded == loaded
+    assert hub._loaded == loaded
     assert store.requests.total() == 6
     other_layer = measure(BertF1, TRIALS[:1], ScoringContext(store=store), layers=1)
     assert values(other_layer) != values(before[:1])

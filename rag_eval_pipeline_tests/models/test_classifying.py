@@ -3,7 +3,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR
-from rag_eval_pipeline.models.classifying import LIKE_BERT, classify
+from rag_eval_pipeline.models.batching import LIKE_BERT, classify
 from rag_eval_pipeline.models.encoders import CrossEncoderReranker
 from rag_eval_pipeline.models.hub import pin
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rag_eval_pipeline.models.batching import side_by_side
 from rag_eval_pipeline.models.bertscore import BertScorer
-from rag_eval_pipeline.models.cores import side_by_side
 from rag_eval_pipeline.models.hub import pin
 from rag_eval_pipeline.progress import SILENT
 
@@ -46,7 +46,7 @@ def test_a_failure_leaves_the_threads_as_they_were(torch):
 def test_batches_side_by_side_score_as_the_bert_score_package_does(torch, monkeypatch):
     import bert_score
 
-    monkeypatch.setattr("rag_eval_pipeline.models.tokens._TOKEN_BUDGETS", {"cpu": 40})
+    monkeypatch.setattr("rag_eval_pipeline.models.batching._TOKEN_BUDGETS", {"cpu": 40})
     text = "a refund takes five working days once the parcel is back at our depot"
     words = text.split()
     pairs = [(" ".join(words[a:]), " ".join(words[:b])) for a in range(12) for b in (a + 1, 14)]

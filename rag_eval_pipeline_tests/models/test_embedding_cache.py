@@ -4,7 +4,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rag_eval_pipeline.models import embedding_cache
+from rag_eval_pipeline.models import encoders
 from rag_eval_pipeline.models.hub import PinnedModel
 
 
@@ -21,7 +21,7 @@ def computed(monkeypatch, tmp_path):
             seen.extend(texts)
             return np.array([[len(text), 0.5] for text in texts], np.float32)
 
-    monkeypatch.setattr(embedding_cache, "SentenceEncoder", Encoder)
+    monkeypatch.setattr(encoders, "SentenceEncoder", Encoder)
     monkeypatch.setenv("RAG_EVAL_CACHE", str(tmp_path))
     return seen
 
@@ -32,7 +32,7 @@ def database(tmp_path):
 
 
 def embed(*texts, name="model", revision="1"):
-    vectors = embedding_cache.CachedEmbedder(PinnedModel(name, revision)).embed(texts)
+    vectors = encoders.CachedEmbedder(PinnedModel(name, revision)).embed(texts)
     assert vectors.tolist() == [[len(text), 0.5] for text in texts]
 
 
@@ -71,7 +71,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(computed, database):
 
 
 def test_the_oldest_entries_are_dropped(computed, monkeypatch):
-    monkeypatch.setattr(embedding_cache, "ROWS_KEPT", 2)
+    monkeypatch.setattr(encoders, "ROWS_KEPT", 2)
     for text in ("a", "bb", "ccc", "bb", "a"):
         embed(text)
     assert computed == ["a", "bb", "ccc", "a"]

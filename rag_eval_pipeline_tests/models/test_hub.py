@@ -16,9 +16,9 @@ FILES = {"config.json": b"{}", "model.safetensors": bytes(3_500_000)}
 SCRIPT = """
 import contextlib, json, sys
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.models import hub, loading
+from rag_eval_pipeline.models import hub
 
-class Shown(loading.Progress):
+class Shown(hub.Progress):
     @contextlib.contextmanager
     def task(self, description, total=None):
         done = []
@@ -30,7 +30,7 @@ for name in sys.argv[1:]:
     try:
         model = hub.pin(name, owner="team")
         found.append(model.described())
-        loading._download_weights(model, Shown())
+        hub._download_weights(model, Shown())
     except ModelError as error:
         found.append([type(error).__name__, str(error)])
 assert not {"torch", "transformers"} & set(sys.modules)

@@ -1,4 +1,4 @@
-from rag_eval_pipeline.models.tokens import batches
+from rag_eval_pipeline.models.batching import batches
 
 
 def test_batches_hold_texts_of_like_length_within_the_budget():

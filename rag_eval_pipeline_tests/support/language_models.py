@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rag_eval_pipeline.llm.chat import read_prose
-from rag_eval_pipeline.llm.choice import make_provider
-from rag_eval_pipeline.llm.pool import ModelPool
+from rag_eval_pipeline.llm.model import ModelPool
+from rag_eval_pipeline.llm.provider import make_provider
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.prerequisites import missing

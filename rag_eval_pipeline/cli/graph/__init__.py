@@ -16,15 +16,21 @@ from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.graph.census import census
 from rag_eval_pipeline.graph.diff import diff_reports
-from rag_eval_pipeline.graph.export import export_graph
 from rag_eval_pipeline.graph.options import DiffOptions
 from rag_eval_pipeline.graph.report import failures_of, read_report, sorted_json
-from rag_eval_pipeline.graph.sample.projection import project, read_documents
+from rag_eval_pipeline.graph.sample import project, read_documents
 from rag_eval_pipeline.graph.selftest import run_trials
-from rag_eval_pipeline.graph.sentences import diff_lines, golden_lines, summary_lines
 from rag_eval_pipeline.graph.sources.falkor import connect
+from rag_eval_pipeline.graph.sources.files import export_graph
 from rag_eval_pipeline.graph.sources.loading import read_variables
-from rag_eval_pipeline.graph.summary import GraphSummary, summarize_diff, summarize_tenants
+from rag_eval_pipeline.graph.summary import (
+    GraphSummary,
+    diff_lines,
+    golden_lines,
+    summarize_diff,
+    summarize_tenants,
+    summary_lines,
+)
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.stages.graph.reading import golden_runner
 

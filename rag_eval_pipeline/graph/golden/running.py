@@ -6,11 +6,19 @@ from functools import cache
 from itertools import islice
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
-from rag_eval_pipeline.graph.golden.cases import GraphCase, TripletCase
-from rag_eval_pipeline.graph.golden.checks import CHECKS, Check, DocumentNames, Unresolved
-from rag_eval_pipeline.graph.golden.queries import Answer, Query, Search
+from rag_eval_pipeline.graph.golden.cases import (
+    EXPECTATIONS,
+    Answer,
+    DocumentNames,
+    Expectation,
+    GraphCase,
+    Query,
+    Search,
+    TripletCase,
+    Unresolved,
+)
+from rag_eval_pipeline.graph.model import Tenant
 from rag_eval_pipeline.graph.summary import CaseFailure, CaseResult, GoldenResults
-from rag_eval_pipeline.graph.tenants import Tenant
 
 # Paths of one exact length can take exponential time to rule out.
 _MOST_STEPS = 2_000_000
@@ -161,7 +169,7 @@ def run_cases(
 
 def _prepare(
     cases: Sequence[GraphCase], tenants: Sequence[Tenant]
-) -> tuple[dict[str, Check], dict[str, str]]:
+) -> tuple[dict[str, Expectation], dict[str, str]]:
     """The checks, and the faults of those cases that name what the graph lacks."""
     by_name = {tenant.name: tenant for tenant in tenants}
     names = cache(lambda tenant: DocumentNames(by_name[tenant]))
@@ -177,7 +185,7 @@ def _prepare(
             if tenant not in by_name:
                 raise Unresolved(f"the graph has no tenant '{tenant}'")
             _check_relations(case, by_name[tenant])
-            checks[case.name] = CHECKS[case.type](case, names(tenant))
+            checks[case.name] = EXPECTATIONS[case.type](case, names(tenant))
         except Unresolved as error:
             faults[case.name] = str(error)
     return checks, faults
@@ -196,7 +204,7 @@ def _check_relations(case: GraphCase, tenant: Tenant) -> None:
             raise Unresolved(f"there is no relation type '{name}'.{hint}")
 
 
-def _usable(answer: Answer | str, check: Check, keys: set[str | None]) -> Answer | str:
+def _usable(answer: Answer | str, check: Expectation, keys: set[str | None]) -> Answer | str:
     if isinstance(answer, Answer):
         for part in check.needs:
             if getattr(answer, part) is None:

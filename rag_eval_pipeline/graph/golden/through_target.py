@@ -7,7 +7,7 @@ from typing import Any
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.graph.golden.queries import Answer, Query, Search
+from rag_eval_pipeline.graph.golden.cases import Answer, Query, Search
 from rag_eval_pipeline.graph.options import CASE_TYPES
 from rag_eval_pipeline.options import over, parse_options
 from rag_eval_pipeline.records import Outcome, Request

@@ -1,18 +1,24 @@
-"""A graph given as a file of nodes, a file of edges and, if it has any, one of constraints."""
+"""Reads and writes a graph as a file of nodes, a file of edges and one of constraints."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rag_eval_pipeline.graph.model import TRUE_WORDS, Constraint, Graph, as_text
-from rag_eval_pipeline.graph.schema import GraphSchema
+import msgspec
+
+from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.graph.model import TRUE_WORDS, Constraint, Graph, Publication, as_text
+from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline.graph.sources.tables import file_rows, picked, split_names
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
+from rag_eval_pipeline.local_files import replacing
 
 # Columns that are not properties. The last three join edges to nodes whose keys are unusable.
 LABELS, TYPE, ID, SOURCE_ID, TARGET_ID = "labels", "type", "_id", "_source", "_target"
+# The columns of a file or a query of publications.
+COLUMNS = ("tenant_id", "document_id", "active_document_version_id")
 _FLAG_WORDS = TRUE_WORDS | {"false", "f", "no", "n", "0", "0.0", "", "none", "null", "nan"}
 
 
@@ -120,3 +126,59 @@ def _read_edges(graph: Graph, path: Path, by_id: dict[str, int]) -> None:
 def _in_scope(graph: Graph, position: int, tenant: str | None, version: str | None) -> bool:
     node = graph.nodes[position]
     return tenant in (None, node.tenant) and version in (None, node.schema_version)
+
+
+_Written = dict[str | None, Any]
+
+
+def export_graph(graph: Graph, published: Sequence[Publication] | None, folder: Path) -> list[Path]:
+    """The files that were written."""
+    tables: dict[str, Iterable[_Written]] = {
+        "nodes": _nodes_as_rows(graph),
+        "edges": _edges_as_rows(graph),
+        "constraints": (dict(one._asdict().items()) for one in graph.constraints),
+    }
+    if published is not None:
+        tables["publications"] = (dict(zip(COLUMNS, one, strict=True)) for one in published)
+    paths = [folder / f"{name}.jsonl" for name in tables]
+    try:
+        for path, rows in zip(paths, tables.values(), strict=True):
+            with replacing(path) as draft, draft.open("wb") as stream:
+                for row in rows:
+                    given = {name: one for name, one in row.items() if name and one is not None}
+                    stream.write(msgspec.json.encode(given) + b"\n")
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write to {folder}: {error.strerror}.", "Give a folder that can be written."
+        ) from None
+    return paths
+
+
+def _nodes_as_rows(graph: Graph) -> Iterator[_Written]:
+    schema = graph.schema
+    for position, node in enumerate(graph.nodes):
+        labels = [schema.label] if schema.label and node.member else []
+        labels += [] if schema.kind_property else node.kind.split(":")
+        values = (
+            *(node.key, node.tenant, node.schema_version, node.kind, node.entity_type, node.title),
+            *(node.name, node.document, node.version, node.placeholder or None),
+            {schema.placeholder_property or "placeholder": True} if node.placeholder else None,
+        )
+        yield {ID: position, LABELS: labels, **_named(graph.node_properties, values)}
+
+
+def _edges_as_rows(graph: Graph) -> Iterator[_Written]:
+    schema = graph.schema
+    for edge in graph.edges:
+        yield {
+            SOURCE_ID: edge.source,
+            TARGET_ID: edge.target,
+            schema.source_property: graph.nodes[edge.source].key,
+            schema.target_property: graph.nodes[edge.target].key,
+            schema.relation_type_property or TYPE: edge.type,
+            **_named(graph.edge_properties, (edge.type, edge.id, edge.tenant, edge.schema_version)),
+        }
+
+
+def _named(names: Sequence[str | None], values: Sequence[Any]) -> _Written:
+    return dict(zip(names, values, strict=True))

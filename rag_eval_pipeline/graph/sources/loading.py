@@ -9,19 +9,26 @@ from pathlib import Path
 from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import protect
 from rag_eval_pipeline.errors import ConfigError, InputError
-from rag_eval_pipeline.graph.model import DEFAULT_TENANT, Graph, Publication, as_text
-from rag_eval_pipeline.graph.options import GraphOptions, PublicationOptions
-from rag_eval_pipeline.graph.sample.projection import project, read_documents
-from rag_eval_pipeline.graph.schema import GraphSchema
-from rag_eval_pipeline.graph.sources.falkor import connect
-from rag_eval_pipeline.graph.sources.files import is_harborrags, read_files
-from rag_eval_pipeline.graph.sources.graphml import read_graphml
-from rag_eval_pipeline.graph.sources.graphrag import find_tables, read_tables
-from rag_eval_pipeline.graph.sources.live import read_live
-from rag_eval_pipeline.graph.sources.neo4j import read_neo4j
+from rag_eval_pipeline.graph.model import (
+    DEFAULT_TENANT,
+    Graph,
+    Publication,
+    Tenant,
+    as_text,
+    divide,
+)
+from rag_eval_pipeline.graph.options import GraphOptions, GraphSchema, PublicationOptions
+from rag_eval_pipeline.graph.sample import project, read_documents
+from rag_eval_pipeline.graph.sources.extractors import (
+    find_tables,
+    read_graphml,
+    read_neo4j,
+    read_tables,
+)
+from rag_eval_pipeline.graph.sources.falkor import connect, read_live
+from rag_eval_pipeline.graph.sources.files import COLUMNS, is_harborrags, read_files
 from rag_eval_pipeline.graph.sources.records import build_graph
 from rag_eval_pipeline.graph.sources.tables import file_rows, picked
-from rag_eval_pipeline.graph.tenants import Tenant, divide
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.text import read_text
 
@@ -120,9 +127,6 @@ def read_variables(env_file: Path | None) -> dict[str, str]:
         # Without interpolation, a $ in a password stays a $.
         filed = dotenv_values(stream=io.StringIO(read_text(env_file), None), interpolate=False)
     return {name: value for name, value in (filed | dict(os.environ)).items() if value}
-
-
-COLUMNS = ("tenant_id", "document_id", "active_document_version_id")
 
 
 def read_publications(

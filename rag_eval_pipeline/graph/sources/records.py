@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rag_eval_pipeline.errors import InputError
-from rag_eval_pipeline.graph.extracted.names import fold, real_kind
-from rag_eval_pipeline.graph.model import DEFAULT_TENANT, UNNAMED, Edge, Graph, Node, as_text
-from rag_eval_pipeline.graph.schema import GraphSchema
+from rag_eval_pipeline.graph.model import (
+    DEFAULT_TENANT,
+    UNNAMED,
+    Edge,
+    Graph,
+    Node,
+    as_text,
+    fold,
+    real_kind,
+)
+from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline.graph.sources.tables import picked, split_names
 from rag_eval_pipeline.inputs.formats.rows import Row
 

@@ -8,9 +8,8 @@ from pydantic import Field
 
 from rag_eval_pipeline.credentials import read_secret
 from rag_eval_pipeline.credentials.written import Headers, fill_headers
-from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Finish
+from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Finish, explained, raise_inner_error
 from rag_eval_pipeline.llm.provider import Address, Provider, ServedOptions, Variable
-from rag_eval_pipeline.llm.providers.sdk_errors import explained, raise_inner_error
 
 _KEY_VARIABLES = ("RAG_EVAL_ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY")
 # Any other reason, such as "refusal" or "schema_enforcement_failed", leaves no usable reply.

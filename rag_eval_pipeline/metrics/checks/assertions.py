@@ -2,20 +2,22 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from rag_eval_pipeline.credentials import REDACTED
-from rag_eval_pipeline.errors import InputError
+from rag_eval_pipeline.errors import InputError, ModelError
 from rag_eval_pipeline.inputs import limits
 from rag_eval_pipeline.inputs.formats.yaml_files import parse_yaml
 from rag_eval_pipeline.inputs.golden.promptfoo import JUDGED, SET, SKIPPED, as_javascript
 from rag_eval_pipeline.inputs.patterns import SPACES, code_units, search
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
-from rag_eval_pipeline.metrics.base import TOLERANCE
+from rag_eval_pipeline.metrics.base import TOLERANCE, Measurement, Metric, ScoringContext, Trial
 from rag_eval_pipeline.metrics.checks.examined import (
     JSON,
     CannotLook,
@@ -27,6 +29,7 @@ from rag_eval_pipeline.metrics.checks.examined import (
 )
 from rag_eval_pipeline.metrics.checks.steps import ON_TRAJECTORIES
 from rag_eval_pipeline.metrics.refusals import is_refusal
+from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Check
 
 _USUAL_DISTANCE = 5
@@ -215,3 +218,47 @@ def _parsed(text: str) -> dict[str, Any] | None:
         found = as_javascript(parse_yaml(as_yaml, "", Problems("")))
         return found if isinstance(found, dict) else None
     return None
+
+
+# promptfoo's own. For the other kinds it has none that a reply could miss, so the metric's holds.
+_USUAL_SIMILARITY = 0.75
+
+
+def metric_of(kind: str) -> Metric[Any] | None:
+    name = JUDGED.get(kind.removeprefix("not-"))
+    return make_metric(name) if name else None
+
+
+def judge_checks(examined: Sequence[Examined], context: ScoringContext) -> None:
+    """Fills in each reply's `judged`. A kind is scored in one batch for all the replies."""
+    by_kind: dict[str, list[tuple[Check, Examined]]] = defaultdict(list)
+    for seen in examined:
+        for check in with_members(seen.trial.case.checks):
+            by_kind[check.type.removeprefix("not-")].append((check, seen))
+    for kind, pairs in by_kind.items():
+        if (metric := metric_of(kind)) is None:
+            continue
+        trials = [_as_trial(kind, check.value, seen.trial) for check, seen in pairs]
+        try:
+            measurements = metric.measure(trials, context)
+        except ModelError as error:
+            # The checks that need no model still count.
+            measurements = [Measurement.error(error.cause)] * len(trials)
+        usual = _USUAL_SIMILARITY if kind.startswith("similar") else metric.threshold or 0
+        for (check, seen), measured in zip(pairs, measurements, strict=True):
+            if kind == "context-faithfulness" and is_refusal(seen.trial.reply):
+                measured = Measurement(1.0, note="A refusal claims nothing.")
+            least = usual if check.threshold is None else check.threshold
+            seen.judged[repr(check)] = (measured, least)
+
+
+def _as_trial(kind: str, texts: Sequence[str] | None, trial: Trial) -> Trial:
+    """With the assertion's texts as the case's references or rubric."""
+    text = "\n".join(texts or ())
+    case = replace(
+        trial.case, answers=tuple(texts or ()), rubric=text, answerable=None, answer_origin="given"
+    )
+    if kind == "context-recall":
+        # The sources recall the reference if they would support it as an answer.
+        return Trial(case, replace(trial.reply, answer=text, abstained=False))
+    return Trial(case, trial.reply)

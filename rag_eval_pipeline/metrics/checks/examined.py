@@ -10,8 +10,8 @@ from typing import Any
 from rag_eval_pipeline.credentials import REDACTED, STRUCK
 from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.inputs.schemas import schema_validator
+from rag_eval_pipeline.metrics.answer_text import prose_of, without_reasoning
 from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
-from rag_eval_pipeline.metrics.reading.answer import prose_of, without_reasoning
 from rag_eval_pipeline.records import Check
 
 _LOOK_ALIKES = str.maketrans("‘’“”‐‑–−", "''\"\"----", "\u00ad\u200b\u200c\u200d\u2060\ufeff")

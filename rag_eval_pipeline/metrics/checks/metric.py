@@ -13,11 +13,9 @@ from rag_eval_pipeline.metrics.base import (
     ScoringContext,
     Trial,
 )
-from rag_eval_pipeline.metrics.checks.assertions import asserted
-from rag_eval_pipeline.metrics.checks.by_model import judge_checks
+from rag_eval_pipeline.metrics.checks.assertions import asserted, judge_checks
 from rag_eval_pipeline.metrics.checks.examined import CannotLook, Examined
-from rag_eval_pipeline.metrics.checks.filters import NotCheckable
-from rag_eval_pipeline.metrics.checks.own import OWN
+from rag_eval_pipeline.metrics.checks.own import OWN, NotCheckable
 from rag_eval_pipeline.records import FILTER, ON_CALLS, Case, Check
 
 CHECKS = "checks"

@@ -1,8 +1,12 @@
-"""The checks that a case or a suite names: phrases, patterns, a schema and documents."""
+"""The checks that a case or a suite names: phrases, patterns, a schema, documents and filters."""
 
 import re
 import unicodedata
+from typing import Any
 
+from rag_eval_pipeline.errors import TargetError
+from rag_eval_pipeline.inputs.filters import matches
+from rag_eval_pipeline.inputs.formats.rows import plain
 from rag_eval_pipeline.inputs.labels import match_names
 from rag_eval_pipeline.inputs.patterns import search
 from rag_eval_pipeline.inputs.problems import excerpt
@@ -14,10 +18,54 @@ from rag_eval_pipeline.metrics.checks.examined import (
     folded,
     json_fault,
 )
-from rag_eval_pipeline.metrics.checks.filters import within_filter
 from rag_eval_pipeline.metrics.checks.steps import max_steps, must_call, must_not_call
-from rag_eval_pipeline.metrics.reading.markers import find_markers
-from rag_eval_pipeline.records import FILTER, Check, Document
+from rag_eval_pipeline.metrics.markers import find_markers
+from rag_eval_pipeline.records import FILTER, Check, Document, Source
+
+
+class NotCheckable(Exception):
+    """Nobody asked for this check, so it is no error. It is named, and does not pass."""
+
+
+def within_filter(check: Check, seen: Examined) -> str | None:
+    """The corpus says what a document's metadata is, and the reply where the corpus does not."""
+    ((name, wanted),) = check.value.items()
+    reply, corpus = seen.trial.reply, seen.context.documents() or {}
+    results = [(f"source {rank}", source) for rank, source in enumerate(reply.sources or (), 1)]
+    cited = (citation.document_id or "" for citation in reply.citations)
+    results += [("a citation", Source(id_)) for id_ in cited if id_ in corpus]
+    unknown = 0
+    for place, source in results:
+        document = corpus.get(source.id)
+        told = ((document and document.metadata) or {}, source.metadata or {})
+        held = next((one[name] for one in told if one.get(name) is not None), None)
+        # Where other documents have the field, one without it is known to have no value.
+        if held is None and not (document and name in seen.corpus_fields()):
+            unknown += 1
+        elif not _is_within(held, name, wanted, seen):
+            value = f"no {name}" if held is None else f"{name} {excerpt(held)}"
+            return f"{place}, '{source.id}', has {value}"
+    if unknown or reply.sources is None:
+        why = f"neither the corpus nor the reply gives the '{name}' of every source"
+        _tell(name, f"{why}. Add it to the corpus or to a source's 'metadata'", seen)
+    if unknown == len(results) and reply.sources != ():
+        raise NotCheckable(f"no source's '{name}' is known")
+    return None
+
+
+def _is_within(held: Any, name: str, wanted: Any, seen: Examined) -> bool:
+    """Letter case is left aside, as many systems do."""
+    try:
+        return matches({name: plain(held, str.casefold)}, {name: plain(wanted, str.casefold)})
+    except TargetError:
+        _tell(name, "it has an operator other than eq, in, ne, nin, gt, gte, lt and lte", seen)
+        raise NotCheckable(f"the filter '{name}' is not understood") from None
+
+
+def _tell(name: str, why: str, seen: Examined) -> None:
+    excuse = f"To leave it unchecked, set checks: {{skip: [filters.{name}]}}."
+    seen.context.warn("checks", f"the filter '{name}' cannot be checked: {why}. {excuse}")
+
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 

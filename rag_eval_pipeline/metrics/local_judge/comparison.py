@@ -4,19 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from rag_eval_pipeline.inputs.problems import excerpt
-from rag_eval_pipeline.metrics.cached_readings import Inferences
 from rag_eval_pipeline.metrics.local_judge.content import IDENTIFIER, Content, Item, Word
-from rag_eval_pipeline.metrics.local_judge.drawing import Role
 from rag_eval_pipeline.metrics.local_judge.figures import Figure
 from rag_eval_pipeline.metrics.local_judge.question import Question, Text
 from rag_eval_pipeline.metrics.local_judge.statements import clauses_of, negates
 from rag_eval_pipeline.metrics.local_judge.weights import Features, log_odds, logistic
 from rag_eval_pipeline.metrics.points import CONTRADICTED, STATED
-from rag_eval_pipeline.metrics.similarity_base import Pair
+from rag_eval_pipeline.metrics.score_cache import Inferences
+from rag_eval_pipeline.models.batching import Pair
 from rag_eval_pipeline.models.entailment import Inference
 from rag_eval_pipeline.models.languages import is_unknown
+
+# An answer is wrong without the main point, or without any item of a list.
+Role = Literal["main", "item", "detail"]
 
 _BY_RULE = 0.98
 _LONGEST_PHRASE = 6

@@ -10,9 +10,14 @@ from functools import cache, cached_property, lru_cache
 
 import Stemmer
 
-from rag_eval_pipeline.metrics.local_judge.figures import VAGUE, Figure, with_figures
+from rag_eval_pipeline.metrics.local_judge.figures import (
+    MONTHS,
+    VAGUE,
+    Figure,
+    with_english_figures,
+    with_figures,
+)
 from rag_eval_pipeline.models.languages import ENGLISH, rarity
-from rag_eval_pipeline.models.numerals import MONTHS, with_english_figures
 from rag_eval_pipeline.models.terms import is_unspaced, load_bm25s, terms
 
 _ACCENT = re.compile(r"[\u0300-\u036f]")

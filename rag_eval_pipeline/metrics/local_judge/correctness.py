@@ -1,4 +1,4 @@
-"""Reads an answer against the points of its references: rules, then words, then the model."""
+"""Draws a reference's points, and reads an answer against them: rules, words, then the model."""
 
 import re
 from collections import Counter
@@ -7,24 +7,93 @@ from dataclasses import dataclass, replace
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs.problems import excerpt
-from rag_eval_pipeline.metrics.cached_readings import Inferences
-from rag_eval_pipeline.metrics.lexical import folded_tokens
-from rag_eval_pipeline.metrics.local_judge.amounts import by_amount
-from rag_eval_pipeline.metrics.local_judge.comparison import Comparison, Ruling
+from rag_eval_pipeline.metrics.answer_text import code_in, plain_text
+from rag_eval_pipeline.metrics.local_judge.comparison import Comparison, Role, Ruling
 from rag_eval_pipeline.metrics.local_judge.content import IDENTIFIER, content_of, tokens_of
-from rag_eval_pipeline.metrics.local_judge.drawing import Drawn, draw_points
-from rag_eval_pipeline.metrics.local_judge.polarity import (
+from rag_eval_pipeline.metrics.local_judge.figures import DATE_PARTS
+from rag_eval_pipeline.metrics.local_judge.question import Question, Text
+from rag_eval_pipeline.metrics.local_judge.rules import (
     Stance,
+    by_amount,
     by_choice,
     by_polarity,
     deciding_sentence,
 )
-from rag_eval_pipeline.metrics.local_judge.question import Question, Text
 from rag_eval_pipeline.metrics.local_judge.statements import TO_THE_JUDGE, statements_of, yes_or_no
 from rag_eval_pipeline.metrics.points import STATED, Correctness, Point, coverage_of
-from rag_eval_pipeline.metrics.reading.answer import code_in, plain_text
 from rag_eval_pipeline.metrics.refusals import is_declining, reads_as_refusal
-from rag_eval_pipeline.metrics.similarity_base import Pair
+from rag_eval_pipeline.metrics.score_cache import Inferences
+from rag_eval_pipeline.metrics.similarity import folded_tokens
+from rag_eval_pipeline.models.batching import Pair
+
+_AND = r"(?:and|&|und|et|y|sowie|och|и|और)"
+_JOINED = re.compile(rf" {_AND} |[、和]")
+_BETWEEN_ITEMS = re.compile(rf"[,;]? {_AND} |[,;] |[、，]|(?<=\w\w)和(?=\w\w)")
+_BULLET = re.compile(r"\s*(?:[-*+•]|[0-9]{1,2}[.)])\s")
+_A_RANGE = re.compile(r"\b(?:between|zwischen|entre)\b", re.IGNORECASE)
+_LONGEST_ITEM = 3
+
+
+@dataclass(frozen=True)
+class Drawn:
+    text: str
+    """What the answer is compared with."""
+    role: Role
+    name: str = ""
+    """What reports call it, if not `text`."""
+
+    @property
+    def is_main(self) -> bool:
+        return self.role != "detail"
+
+
+def draw_points(question: Question, reference: str) -> list[Drawn]:
+    plain = plain_text(reference) or reference.strip()
+    statements = statements_of(reference)
+    sentences = [plain_text(statement.text) for statement in statements] + code_in(reference)
+    sentences = list(dict.fromkeys(text for text in sentences if question.read(text)))
+    verdict, grounds = yes_or_no(plain)
+    if verdict is not None:
+        opening = plain[: len(plain) - len(grounds)].strip()
+        rests = [rest for text in sentences if question.read(rest := yes_or_no(text)[1])]
+        main = Drawn(" ".join([opening, *rests[:1]]), "main", opening.rstrip(",;:，"))
+        return [main, *(Drawn(text, "detail") for text in rests if _tells(question, text))]
+    if len(statements) <= 1 and len(sentences) <= 1:
+        items = _items(question, _BETWEEN_ITEMS.split(plain)) if _JOINED.search(plain) else []
+        return items or [Drawn(plain, "main")]
+    bullets = [statement.text for statement in statements if _BULLET.match(statement.sentence)]
+    if len(bullets) >= len(statements) - 1 and (items := _items(question, bullets)):
+        return items
+    # The first sentence may answer in the question's own words, by picking one of its choices.
+    telling = [*sentences[:1], *(text for text in sentences[1:] if _tells(question, text))]
+    telling = [text for text in telling if not text.endswith(":")] or telling or [plain]
+    lead = _lead(question, telling)
+    return [Drawn(text, "main" if text is lead else "detail") for text in telling]
+
+
+def _tells(question: Question, sentence: str) -> bool:
+    return bool(question.read(sentence).without(question.content))
+
+
+def _items(question: Question, parts: list[str]) -> list[Drawn]:
+    """Each part as a point, if they are short enough to be the items of a list."""
+    keys = [question.read(part).without(question.content) for part in parts]
+    is_list = len(parts) > 1 and all(0 < len(key) <= _LONGEST_ITEM for key in keys)
+    # "30 days on Solo and 120 on Team" says more than its parts do.
+    is_statement = any(key.figures and key.words for key in keys)
+    has_date = any(figure.kind in DATE_PARTS[2:] for key in keys for figure in key.figures)
+    if not is_list or is_statement or has_date or _A_RANGE.search(parts[0]):
+        return []
+    return [Drawn(part.strip(" .。"), "item") for part in parts]
+
+
+def _lead(question: Question, sentences: list[str]) -> str:
+    """The sentence that answers the question: the first, unless another plainly takes it up."""
+    shares = [question.topic.share_in(question.read(text)) for text in sentences]
+    is_fragment = len(question.read(sentences[0])) <= _LONGEST_ITEM and not shares[0]
+    later = shares.index(max(shares))
+    return sentences[later if not is_fragment and shares[later] >= shares[0] + 0.5 else 0]
+
 
 Finding = Ruling | Comparison | Stance
 
@@ -32,7 +101,7 @@ _ASKS_FOR_THE_TOP = re.compile(
     r"\bwhich\b[^?]{0,300}\bthe (?:most|least|best|worst|(?:high|low|larg|small|bigg|cheap)est)\b",
     re.IGNORECASE,
 )
-_CHOICE = re.compile(r"\b(?:or|vs|versus|which of)\b", re.IGNORECASE)
+_OFFERS_A_CHOICE = re.compile(r"\b(?:or|vs|versus|which of)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -151,7 +220,7 @@ def _by_topic(comparison: Comparison) -> Ruling | None:
         words = tokens_of(text) if tokens_of(point) else text.rstrip(".").split()
         held = f" {' '.join(wanted)} " in f" {' '.join(words).casefold()} "
         return Ruling.of(held, f"The answer {'holds' if held else 'lacks'} {excerpt(point)}.")
-    picks = _CHOICE.search(question.text) or comparison.key.share_in(question.content)
+    picks = _OFFERS_A_CHOICE.search(question.text) or comparison.key.share_in(question.content)
     if not (answer.whole.without(question.content) or question.asks_yes_or_no or picks):
         return Ruling.of(False, "The answer adds nothing to the question.")
     return None

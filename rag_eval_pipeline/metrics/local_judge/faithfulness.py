@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from rag_eval_pipeline.metrics.cached_readings import Inferences
+from rag_eval_pipeline.metrics.answer_text import plain_text
 from rag_eval_pipeline.metrics.local_judge.content import Content
 from rag_eval_pipeline.metrics.local_judge.question import Question, Text
 from rag_eval_pipeline.metrics.local_judge.statements import (
@@ -17,8 +17,8 @@ from rag_eval_pipeline.metrics.local_judge.statements import (
     yes_or_no,
 )
 from rag_eval_pipeline.metrics.local_judge.weights import WEIGHTS, Features, log_odds, logistic
-from rag_eval_pipeline.metrics.reading.answer import plain_text
-from rag_eval_pipeline.metrics.similarity_base import Pair
+from rag_eval_pipeline.metrics.score_cache import Inferences
+from rag_eval_pipeline.models.batching import Pair
 from rag_eval_pipeline.models.entailment import Inference
 
 # Words about the answering itself, which no passage needs to hold.

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from rag_eval_pipeline.metrics.answer_text import is_courtesy, sentences_in, without_courtesies
 from rag_eval_pipeline.metrics.local_judge.content import Content, content_of
-from rag_eval_pipeline.metrics.reading.answer import sentences_in
-from rag_eval_pipeline.metrics.reading.courtesies import is_courtesy, without_courtesies
 from rag_eval_pipeline.models.declining import declines
 from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.models.sentences import sentence_spans

@@ -7,8 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rag_eval_pipeline.graph.sentences import finding_lines, golden_lines, moved, turnover_lines
-from rag_eval_pipeline.graph.summary import GraphSummary, TenantChange, TenantSummary
+from rag_eval_pipeline.graph.summary import (
+    GraphSummary,
+    TenantChange,
+    TenantSummary,
+    finding_lines,
+    golden_lines,
+    moved,
+    turnover_lines,
+)
 from rag_eval_pipeline.reports import breakdowns, changes, wording
 from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import Move

@@ -15,10 +15,9 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.inputs.filters import with_filtered_fields
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, read_prose
-from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.llm.writing import answering_request
+from rag_eval_pipeline.llm.model import LanguageModel, answering_request
 from rag_eval_pipeline.metrics.judged import retrieved_texts
-from rag_eval_pipeline.metrics.unwritten import UNWRITTEN
+from rag_eval_pipeline.metrics.scoring import UNWRITTEN
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request, digest
 from rag_eval_pipeline.stages.attempts.replies import Slot, slot_of, translation_of
 from rag_eval_pipeline.stages.attempts.system import System

@@ -5,7 +5,7 @@ from typing import Any
 
 from rag_eval_pipeline.errors import RagEvalError, TargetError
 from rag_eval_pipeline.metrics.base import Layer, Metric, ScoringContext
-from rag_eval_pipeline.metrics.unwritten import UNWRITTEN
+from rag_eval_pipeline.metrics.scoring import UNWRITTEN
 from rag_eval_pipeline.records import Outcome
 from rag_eval_pipeline.stages.attempts.attempts import Pool
 from rag_eval_pipeline.stages.deciding.scorer import Column, Scorer

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rag_eval_pipeline.errors import ModelError, RagEvalError
-from rag_eval_pipeline.metrics.assessor import Passage
+from rag_eval_pipeline.metrics.base import Passage
 from rag_eval_pipeline.metrics.ranking import count_relevant
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.stages.attempts.attempts import Pool

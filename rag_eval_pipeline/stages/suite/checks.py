@@ -18,11 +18,10 @@ from rag_eval_pipeline.inputs.patterns import valid_pattern
 from rag_eval_pipeline.inputs.problems import Unreadable
 from rag_eval_pipeline.inputs.schemas import schema_validator
 from rag_eval_pipeline.inputs.wanted_calls import wanted_call
-from rag_eval_pipeline.metrics.checks.assertions import members, with_members
-from rag_eval_pipeline.metrics.checks.by_model import metric_of
+from rag_eval_pipeline.metrics.checks.assertions import members, metric_of, with_members
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
-from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
-from rag_eval_pipeline.metrics.rubrics import RUBRIC
+from rag_eval_pipeline.metrics.judged import RUBRIC
+from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.records import FILTER, LISTED_CHECKS, ON_CALLS, Case, Check
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan

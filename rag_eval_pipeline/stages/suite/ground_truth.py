@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, read_prose
-from rag_eval_pipeline.llm.model import LanguageModel
+from rag_eval_pipeline.llm.model import LanguageModel, answering_request
 from rag_eval_pipeline.llm.providers.ollama import Ollama
-from rag_eval_pipeline.llm.writing import answering_request
-from rag_eval_pipeline.metrics.unwritten import UNWRITTEN
+from rag_eval_pipeline.metrics.scoring import UNWRITTEN
 from rag_eval_pipeline.models.sentences import sentence_spans
 from rag_eval_pipeline.models.terms import terms
 from rag_eval_pipeline.records import Case, Document, digest

@@ -7,16 +7,13 @@ from typing import Any, cast
 
 from rag_eval_pipeline.config import AssessorConfig, SuiteConfig
 from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.llm.choice import Block, make_provider, overlaid
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.metrics.assessor import Assessor
-from rag_eval_pipeline.metrics.assessors.language_model import ModelAssessor
-from rag_eval_pipeline.metrics.assessors.local import LocalAssessor
-from rag_eval_pipeline.metrics.base import Metric
-from rag_eval_pipeline.metrics.judge import Judge
+from rag_eval_pipeline.llm.provider import Block, make_provider, overlaid
+from rag_eval_pipeline.metrics.assessors import LocalAssessor, ModelAssessor
+from rag_eval_pipeline.metrics.base import Assessor, Judge, Metric
 from rag_eval_pipeline.metrics.judged import JudgedMetric
-from rag_eval_pipeline.metrics.judges.local import LOCAL, Local, LocalOptions
-from rag_eval_pipeline.metrics.judges.model_judge import ModelJudge
+from rag_eval_pipeline.metrics.local_judge.judge import LOCAL, Local, LocalOptions
+from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.models.languages import language_of
 from rag_eval_pipeline.options import parse_options

@@ -8,8 +8,8 @@ from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.inputs.id_map import Translate, build_id_map
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
+from rag_eval_pipeline.metrics.scoring import as_if_written
 from rag_eval_pipeline.metrics.table import default_metrics, make_metric
-from rag_eval_pipeline.metrics.unwritten import as_if_written
 from rag_eval_pipeline.records import Case, has_written_checks
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, checks_layer
 from rag_eval_pipeline.stages.workspace import Workspace

@@ -7,8 +7,12 @@ from typing import Any
 
 from rag_eval_pipeline.errors import ModelError, TargetError
 from rag_eval_pipeline.inputs.replies import with_first_shown
-from rag_eval_pipeline.models.embedding_cache import CachedEmbedder
-from rag_eval_pipeline.models.encoders import ENCODER_OWNER, RERANKER_OWNER, CrossEncoderReranker
+from rag_eval_pipeline.models.encoders import (
+    ENCODER_OWNER,
+    RERANKER_OWNER,
+    CachedEmbedder,
+    CrossEncoderReranker,
+)
 from rag_eval_pipeline.models.hub import PinnedModel, pin
 from rag_eval_pipeline.records import Document, Outcome, Request
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target

@@ -7,8 +7,7 @@ from functools import cached_property
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.inputs.passages import passage_matches
 from rag_eval_pipeline.metrics.local_judge.correctness import mentions_answer
-from rag_eval_pipeline.metrics.ranking import gather
-from rag_eval_pipeline.metrics.searches import searches_of
+from rag_eval_pipeline.metrics.ranking import gather, searches_of
 from rag_eval_pipeline.records import Case, Source
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rag_eval_pipeline.inputs.checks import fold
-from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank
-from rag_eval_pipeline.metrics.searches import top_of_each
+from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank, top_of_each
 from rag_eval_pipeline.records import Case, Document, Reply, Source
 
 # What lies deeper in a list seldom reaches a prompt or a metric.

@@ -9,7 +9,7 @@ from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.metrics.assessed import Judged
 from rag_eval_pipeline.metrics.base import SPENT, Metric
-from rag_eval_pipeline.metrics.outcome import OUTCOME
+from rag_eval_pipeline.metrics.judged import OUTCOME
 from rag_eval_pipeline.metrics.refusals import is_refusal
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.verdict.comparison import Pairing

@@ -3,8 +3,7 @@
 from abc import abstractmethod
 
 from rag_eval_pipeline.errors import counted, some_of
-from rag_eval_pipeline.graph.sentences import finding_lines
-from rag_eval_pipeline.graph.summary import GraphFacts, GraphSummary
+from rag_eval_pipeline.graph.summary import GraphFacts, GraphSummary, finding_lines
 from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Rule, Verdict
 

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from rag_eval_pipeline.errors import InputError, ModelError
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
-from rag_eval_pipeline.metrics.local_judge.judge import LocalJudge
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalJudge, LocalOptions
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.store.folder import FolderStore
 

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
-from rag_eval_pipeline.metrics.judges.local import Local, LocalOptions
 from rag_eval_pipeline.metrics.local_judge import correctness, faithfulness
 from rag_eval_pipeline.metrics.local_judge.faithfulness import claims_of
-from rag_eval_pipeline.metrics.local_judge.judge import LocalJudge
+from rag_eval_pipeline.metrics.local_judge.judge import Local, LocalJudge, LocalOptions
 from rag_eval_pipeline.metrics.local_judge.question import Question
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.models.entailment import Inference

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import chain, filterfalse
 
 from rag_eval_pipeline.errors import some_of
-from rag_eval_pipeline.graph.extracted.names import fold
+from rag_eval_pipeline.graph.model import fold
 from rag_eval_pipeline.graph.report import Entity, Findings, TenantCounts
 
 _HUBS = 10

@@ -9,7 +9,7 @@ import msgspec
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.graph.model import Graph, Publication
-from rag_eval_pipeline.graph.schema import GraphSchema
+from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline.inputs.formats.json_files import read_json
 from rag_eval_pipeline.inputs.formats.rows import plain
 from rag_eval_pipeline.records import digest

@@ -5,16 +5,21 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from typing import Any, Literal, Self
 
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Form, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel
-from rag_eval_pipeline.metrics import points
-from rag_eval_pipeline.metrics.judge import Exhibit, Judge
-from rag_eval_pipeline.metrics.judges.local import claims_measurement
-from rag_eval_pipeline.metrics.judges.model_points import DRAWING, read_by_points
-from rag_eval_pipeline.metrics.measurement import Measurement
-from rag_eval_pipeline.metrics.points import COVERAGE
+from rag_eval_pipeline.metrics.base import Exhibit, Judge, Measurement
+from rag_eval_pipeline.metrics.points import (
+    CONTRADICTED,
+    COVERAGE,
+    Correctness,
+    Point,
+    claims_measurement,
+    coverage_measurement,
+    coverage_of,
+)
 
 _CORRECTNESS = "answer_correctness"
 _BARE_VERDICT = re.compile(r"""[*"'`]*(true|false)[.!*"'`]*""", re.IGNORECASE)
@@ -29,7 +34,7 @@ class Verdict(Form):
         """Raises ValueError for a verdict that does not fit what was shown."""
 
 
-class Correctness(Verdict):
+class Agreement(Verdict):
     reason: str
     correct: bool
 
@@ -44,13 +49,13 @@ class Correctness(Verdict):
         return Measurement(float(self.correct), note=self.reason)
 
 
-class Claim(Form):
+class CheckedClaim(Form):
     claim: str
     supported: bool
 
 
 class Claims(Verdict):
-    claims: list[Claim]
+    claims: list[CheckedClaim]
 
     def measurement(self, exhibit: Exhibit) -> Measurement:
         unsupported = [one.claim for one in self.claims if not one.supported]
@@ -86,7 +91,7 @@ class Meeting(Verdict):
 
 
 _VERDICTS: dict[str, type[Verdict]] = {
-    _CORRECTNESS: Correctness,
+    _CORRECTNESS: Agreement,
     "faithfulness": Claims,
     "answer_relevance": Addressing,
     "context_relevance": RelevantPassages,
@@ -149,14 +154,93 @@ def _read(form: type[Verdict], exhibit: Exhibit, reply: Completion) -> Measureme
     return form.read(reply).measurement(exhibit)
 
 
-def _of_points(task: str, found: points.Correctness | CallFailed) -> Measurement:
+def _of_points(task: str, found: Correctness | CallFailed) -> Measurement:
     if isinstance(found, CallFailed):
         return _failed(found)
     if task == COVERAGE:
-        return points.coverage_measurement(found.points)
+        return coverage_measurement(found.points)
     return Measurement(float(found.correct), note=found.reason)
 
 
 def _failed(failure: CallFailed) -> Measurement:
     detail = {} if failure.raw is None else {"raw": failure.raw}
     return Measurement(None, "error", str(failure), detail)
+
+
+DRAWING = "draw_points"
+
+# For each reference, its points by their number.
+Numbered = list[dict[int, str]]
+
+
+class DrawnPoints(Form):
+    points: list[str]
+
+
+class CheckedPoints(Form):
+    reason: str
+    stated: list[int]
+    contradicted: list[int]
+    correct: bool
+
+
+def read_by_points(
+    model: LanguageModel, exhibits: Sequence[Exhibit]
+) -> list[Correctness | CallFailed]:
+    """Replies are recorded, so a reference's points are drawn once and every commit gets them."""
+    references = list({(e.question, text): None for e in exhibits for text in e.references})
+    asked = [
+        (_form_request(model, DRAWING, DrawnPoints, question=question, reference=text), _points)
+        for question, text in references
+    ]
+    drawn = dict(zip(references, model.ask_all(asked, "Drawing points"), strict=True))
+    results: dict[Exhibit, Correctness | CallFailed] = {}
+    checks = {}
+    for exhibit in exhibits:
+        numbers, numbered = count(1), []
+        for text in exhibit.references:
+            if isinstance(points := drawn[exhibit.question, text], CallFailed):
+                results[exhibit] = points
+                break
+            numbered.append({next(numbers): point for point in points})
+        else:
+            request = _form_request(
+                model,
+                COVERAGE,
+                CheckedPoints,
+                earlier_turns=[[turn.question, turn.answer] for turn in exhibit.history],
+                question=exhibit.question,
+                references=numbered,
+                answer=exhibit.answer,
+            )
+            checks[exhibit] = request, partial(_checked, numbered)
+    results.update(zip(checks, model.ask_all(list(checks.values()), "Judging points"), strict=True))
+    return [results[exhibit] for exhibit in exhibits]
+
+
+def _form_request(
+    model: LanguageModel, task: str, form: type[Form], **material: object
+) -> ChatRequest:
+    shown = {name: part for name, part in material.items() if part}
+    text = json.dumps(shown, ensure_ascii=False, indent=1)
+    return model.request(task, text, form.model_json_schema())
+
+
+def _points(reply: Completion) -> list[str]:
+    if points := list(dict.fromkeys(filter(None, DrawnPoints.read(reply).points))):
+        return points
+    raise ValueError("it lists no point")
+
+
+def _checked(references: Numbered, reply: Completion) -> Correctness:
+    found = CheckedPoints.read(reply)
+    credits = dict.fromkeys(found.stated, 1.0) | dict.fromkeys(found.contradicted, CONTRADICTED)
+    if strays := set(credits).difference(*references):
+        raise ValueError(f"there is no point {min(strays)}")
+    readings = (
+        tuple(Point(text, credits.get(number, 0)) for number, text in points.items())
+        for points in references
+    )
+    best = max(readings, key=coverage_of)
+    correct = found.correct and all(point.state != "contradicted" for point in best)
+    return Correctness(correct, float(correct), found.reason, best)

@@ -1,8 +1,8 @@
 import pytest
 
-from rag_eval_pipeline.metrics import similarity_cache
-from rag_eval_pipeline.metrics.similarity_cache import ScoreCache
-from rag_eval_pipeline.models.tokens import Loss, PairScore
+from rag_eval_pipeline.metrics import score_cache
+from rag_eval_pipeline.metrics.score_cache import ScoreCache
+from rag_eval_pipeline.models.batching import Loss, PairScore
 from rag_eval_pipeline_tests.support.similarity import CountingStore
 
 SCORE = PairScore(-0.25, Loss.TRUNCATED, Loss.TRUNCATED | Loss.UNKNOWN_TOKENS)
@@ -96,7 +96,7 @@ def test_any_damaged_byte_loses_its_entry_and_no_other(store, tmp_path):
 
 
 def test_the_scores_unused_for_longest_are_dropped(store, monkeypatch):
-    monkeypatch.setattr(similarity_cache, "ENTRIES_KEPT", 4)
+    monkeypatch.setattr(score_cache, "ENTRIES_KEPT", 4)
     save(opened(store), "abcd")
     cache = opened(store)
     cache.get(("a", "reference"))

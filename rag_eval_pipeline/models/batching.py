@@ -1,15 +1,114 @@
-"""Runs a model that classifies pairs of texts, without the work that its answer does not need."""
+"""Runs a model over many texts: their tokens, the batches, and the cores that take them."""
 
 import copy
+import enum
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
-from rag_eval_pipeline.models.cores import batches_to_fill_cores, side_by_side
-from rag_eval_pipeline.models.tokens import batches
+# Two texts that a model reads together, such as an answer and a reference.
+Pair = tuple[str, str]
+
+# Padded tokens in a batch. On a CPU, larger batches are no faster and hold more padding.
+_TOKEN_BUDGETS = {"cpu": 1024}
+# Below this, reading the weights costs a batch more than multiplying by them.
+_SMALLEST_CPU_BUDGET = 384
+_GPU_TOKEN_BUDGET = 16_384
+_MANY_UNKNOWN = 0.1
+
+
+class Loss(enum.IntFlag):
+    """What a model does not see of a text."""
+
+    NONE = 0
+    TRUNCATED = 1
+    UNKNOWN_TOKENS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class PairScore:
+    value: float
+    answer_loss: Loss
+    reference_loss: Loss
+
+
+def read_texts(
+    tokenizer: Any, texts: Sequence[str], limit: int
+) -> tuple[list[list[int]], list[Loss]]:
+    """Each text's token ids, cut to `limit`, and what is lost of it."""
+    rows: list[list[int]] = tokenizer(list(texts), truncation=False, verbose=False)["input_ids"]
+    added = tokenizer.num_special_tokens_to_add()
+    unknown = tokenizer.unk_token_id
+    losses = []
+    for place, text in enumerate(texts):
+        loss = Loss.NONE
+        if len(rows[place]) > limit:
+            loss |= Loss.TRUNCATED
+            rows[place] = tokenizer(text, truncation=True, max_length=limit)["input_ids"]
+        if rows[place].count(unknown) >= _MANY_UNKNOWN * (len(rows[place]) - added):
+            loss |= Loss.UNKNOWN_TOKENS
+        losses.append(loss)
+    return rows, losses
+
+
+def batches(lengths: Sequence[int], device: str, wanted: int = 1) -> Iterator[list[int]]:
+    """Places of texts of like length, longest first, so that little of a batch is padding.
+
+    A small job on a CPU is cut finer, towards the `wanted` number of batches.
+    """
+    budget = _TOKEN_BUDGETS.get(device, _GPU_TOKEN_BUDGET)
+    if device == "cpu" and wanted > 1:
+        budget = min(budget, max(sum(lengths) // wanted, _SMALLEST_CPU_BUDGET))
+    order = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    start = 0
+    while start < len(order):
+        size = max(budget // max(lengths[order[start]], 1), 1)
+        yield order[start : start + size]
+        start += size
+
+
+BatchT = TypeVar("BatchT")
+ResultT = TypeVar("ResultT")
+
+# With fewer, cores would stand idle for much of the time while the last batch finishes.
+_BATCHES_A_WORKER = 4
+
+
+def batches_to_fill_cores() -> int:
+    import torch
+
+    return int(torch.get_num_threads()) * _BATCHES_A_WORKER
+
+
+@contextmanager
+def side_by_side(
+    work: Callable[[BatchT], ResultT], batches: Sequence[BatchT], device: str
+) -> Iterator[Iterator[ResultT]]:
+    """The results, in order. Cores that each take a batch never wait for one another."""
+    import torch
+
+    threads = torch.get_num_threads()
+    most = min(threads, len(batches) // _BATCHES_A_WORKER) if device == "cpu" else 1
+    workers = max((count for count in range(1, most + 1) if threads % count == 0), default=1)
+    if workers == 1:
+        yield map(work, batches)
+        return
+    pool = ThreadPoolExecutor(
+        workers, initializer=torch.set_num_threads, initargs=(threads // workers,)
+    )
+    try:
+        # Inference mode belongs to a thread.
+        yield pool.map(torch.inference_mode()(work), batches)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        # The workers' setting also became the default of threads yet to start.
+        torch.set_num_threads(threads)
+
 
 # These have BERT's layers, and classify by the first token alone.
 LIKE_BERT = frozenset(("bert", "deberta-v2", "electra", "roberta", "xlm-roberta"))

@@ -1,20 +1,21 @@
-"""A cross-encoder as the assessor. It runs on this machine, and needs no key."""
+"""The models that grade retrieved passages: a local cross-encoder, or a language model."""
 
+import json
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
 from rag_eval_pipeline.errors import ModelError
-from rag_eval_pipeline.metrics.assessor import Assessor, Passage
-from rag_eval_pipeline.metrics.cached_readings import Reader, read_once
-from rag_eval_pipeline.metrics.measurement import Measurement
-from rag_eval_pipeline.metrics.similarity_base import Pair
-from rag_eval_pipeline.metrics.similarity_cache import ScoreCache
+from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Form
+from rag_eval_pipeline.llm.model import LanguageModel
+from rag_eval_pipeline.metrics.base import Assessor, Measurement, Passage
+from rag_eval_pipeline.metrics.score_cache import Reader, ScoreCache, read_once
+from rag_eval_pipeline.models.batching import Pair
 from rag_eval_pipeline.models.encoders import RERANKER_OWNER, CrossEncoderReranker
 from rag_eval_pipeline.models.hub import HubUnreachable, PinnedModel, pin
 from rag_eval_pipeline.models.languages import ENGLISH
@@ -131,3 +132,41 @@ def _bare_name(model: str) -> str:
 
 def _warn(message: str) -> None:
     logging.getLogger(__name__).warning("The assessor: %s", message)
+
+
+_TASK = "assess_passage"
+_VALUES = {"fully": 1.0, "partly": 0.5, "not": 0.0}
+
+
+class Grade(Form):
+    reason: str
+    answers: Literal["fully", "partly", "not"]
+
+
+class ModelAssessor(Assessor):
+    """A passage's value is 1, 0.5 or 0, as it answers the question fully, partly or not."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self.model = model
+
+    def check(self) -> None:
+        self.model.check()
+
+    def identity(self) -> dict[str, Any]:
+        return self.model.identity(_TASK)
+
+    def assess(self, passages: Sequence[Passage]) -> list[Measurement]:
+        schema = Grade.model_json_schema()
+        asked = [(self._request(passage, schema), Grade.read) for passage in passages]
+        return [
+            Measurement.error(str(grade))
+            if isinstance(grade, CallFailed)
+            else Measurement(_VALUES[grade.answers], note=grade.reason)
+            for grade in self.model.ask_all(asked, "Assessing passages")
+        ]
+
+    def _request(self, passage: Passage, schema: dict[str, Any]) -> ChatRequest:
+        turns = [[turn.question, turn.answer] for turn in passage.history]
+        material = {"question": passage.question, "passage": passage.text}
+        shown = {"earlier_turns": turns, **material} if turns else material
+        return self.model.request(_TASK, json.dumps(shown, ensure_ascii=False, indent=1), schema)

@@ -1,1 +1,0 @@
-"""Graphs that a language model extracted, which differ from one run to the next."""

@@ -1,1 +1,0 @@
-"""A corpus of JSON documents, and the graph that it projects to."""

@@ -1,1 +1,0 @@
-"""The judges behind the judged metrics, and how far they agree with people."""
