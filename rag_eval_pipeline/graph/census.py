@@ -75,10 +75,15 @@ def _missing_published_version(tenant: Tenant) -> _Found:
 
 
 def _failed_constraint(graph: Graph) -> _Found:
-    failed = (one for one in graph.constraints if one.status.upper() == "FAILED")
+    failed = (
+        constraint for constraint in graph.constraints if constraint.status.upper() == "FAILED"
+    )
     return _Found(
         "failed constraints",
-        [f"{one.type} on {one.label}({', '.join(one.properties)})" for one in failed],
+        [
+            f"{constraint.type} on {constraint.label}({', '.join(constraint.properties)})"
+            for constraint in failed
+        ],
     )
 
 
@@ -156,7 +161,7 @@ def census(graph: Graph, tenants: Sequence[Tenant], identities: bool) -> list[Te
     shared = graph_failures(graph, tenants)
     if not tenants:
         return [_report(Tenant(graph, NO_TENANT), shared, identities)]
-    return [_report(one, tenant_failures(one) + shared, identities) for one in tenants]
+    return [_report(tenant, tenant_failures(tenant) + shared, identities) for tenant in tenants]
 
 
 def _report(tenant: Tenant, failures: list[Failure], identities: bool) -> TenantReport:
@@ -190,7 +195,7 @@ def _report(tenant: Tenant, failures: list[Failure], identities: bool) -> Tenant
             missing_count=len(tenant.missing_versions),
             missing=tenant.missing_versions,
             graph_only_version_count=len(
-                tenant.versions - {one.version for one in tenant.published}
+                tenant.versions - {publication.version for publication in tenant.published}
             ),
         )
     return report

@@ -219,8 +219,12 @@ class Tenant:
 
     @cached_property
     def missing_versions(self) -> list[str]:
-        absent = (one for one in self.published or () if one.version not in self.versions)
-        return sorted(f"{one.document} -> {one.version}" for one in absent)
+        absent = (
+            publication
+            for publication in self.published or ()
+            if publication.version not in self.versions
+        )
+        return sorted(f"{publication.document} -> {publication.version}" for publication in absent)
 
 
 def divide(
@@ -266,8 +270,8 @@ def divide(
         if listed is not None:
             listed.append(publication)
     chosen = [tenant(name) for name in sorted(set(only) or tenants)]
-    for one in chosen:
-        keys = [key for position in one.nodes if (key := nodes[position].key)]
+    for counted in chosen:
+        keys = [key for position in counted.nodes if (key := nodes[position].key)]
         if not graph.schema.is_extracted and (repeats := len(keys) - len(set(keys))):
             oddities["Nodes repeat the key of another node of their tenant"] += repeats
     return chosen, [f"{what}: {count:,}." for what, count in sorted(oddities.items())]

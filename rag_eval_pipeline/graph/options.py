@@ -211,7 +211,7 @@ class PublicationOptions(Options):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        if sum(one is not None for one in (self.url_env, self.url, self.file)) != 1:
+        if sum(place is not None for place in (self.url_env, self.url, self.file)) != 1:
             raise ValueError("give one of 'url_env', 'url' or 'file'")
         if self.url and _PASSWORD_IN_URL.search(self.url):
             raise ValueError("'url' holds a password; put it in a variable named by 'url_env'")

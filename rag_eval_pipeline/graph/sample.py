@@ -91,7 +91,7 @@ def _document(path: Path, defaults: dict[str, Any]) -> SampleDocument:
         raise InputError(f"{path} is not a valid document: {error}.", "Correct it.") from None
     if len({element.id for element in document.elements}) < len(document.elements):
         raise InputError(f"{path} has two elements with one id.", "Rename one.")
-    if not all(type(one.metadata.get("level", 1)) is int for one in document.elements):
+    if not all(type(element.metadata.get("level", 1)) is int for element in document.elements):
         raise InputError(f"{path} has a 'level' that is not a whole number.", "Correct it.")
     return document
 
@@ -156,18 +156,24 @@ class Projection:
 def project(documents: Sequence[SampleDocument]) -> Projection:
     made, items = Projection(), {}
     tenant = made.node("Tenant", "tenant", TENANT, TENANT)
-    for one in documents:
-        source = made.node("DataSource", "data_source", one.source, one.source)
-        item = made.node("SourceEntity", one.content_type, one.id, one.title, document_id=one.id)
+    for document in documents:
+        source = made.node("DataSource", "data_source", document.source, document.source)
+        item = made.node(
+            "SourceEntity",
+            document.content_type,
+            document.id,
+            document.title,
+            document_id=document.id,
+        )
         made.edge(tenant, "has_data_source", source)
         made.edge(source, "contains", item)
-        made.edge(item, "has_version", _version(made, one))
-        items[one.id] = item
-    for one in documents:
-        for link in one.relations:
+        made.edge(item, "has_version", _version(made, document))
+        items[document.id] = item
+    for document in documents:
+        for link in document.relations:
             name = link.target_id
             target = made.node("SourceEntity", link.target_type, name, name, placeholder=True)
-            made.edge(items[one.id], link.predicate, target)
+            made.edge(items[document.id], link.predicate, target)
     return made
 
 

@@ -106,7 +106,10 @@ def _break_a_constraint(scratch: ScratchGraph) -> int:
     scratch.constrain(LABEL, "node_kind")
     deadline = time.monotonic() + _CONSTRAINT_SECONDS
     while time.monotonic() < deadline:
-        if any(one.status == "FAILED" for one in read_constraints(scratch.server, scratch.name)):
+        if any(
+            constraint.status == "FAILED"
+            for constraint in read_constraints(scratch.server, scratch.name)
+        ):
             return 1
         time.sleep(0.02)
     return 0

@@ -201,7 +201,9 @@ def answering_request(
     model: LanguageModel, task: str, question: str, history: Sequence[Turn], texts: Sequence[str]
 ) -> ChatRequest:
     documents = (f"<document>\n{text}\n</document>" for text in texts)
-    earlier = (f"Earlier question: {one.question}\nEarlier answer: {one.answer}" for one in history)
+    earlier = (
+        f"Earlier question: {turn.question}\nEarlier answer: {turn.answer}" for turn in history
+    )
     return model.request(task, "\n\n".join([*documents, *earlier, f"Question: {question}"]))
 
 

@@ -183,7 +183,7 @@ def overlaid(block: Block, over: Block, where: str, variables: bool = True) -> d
     """`over` on top of `block`. Between them come the provider's variables, if asked for or if
     `over` brings the provider. Another provider's model, address and key are left behind.
     """
-    before, after = (_kind(one.get("provider"), where) for one in (block, over))
+    before, after = (_kind(layer.get("provider"), where) for layer in (block, over))
     changed = after is not None and before is not after
     if changed and before:
         block = {key: block[key] for key in block if key in CallingOptions.model_fields}

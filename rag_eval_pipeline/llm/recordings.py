@@ -137,7 +137,7 @@ class StoreRecordings(Recordings):
             batches.update(zip(unread, read, strict=True))
             if all(read):
                 break
-        entries = (entry for one in batches.values() if one for entry in one.replies.items())
+        entries = (entry for batch in batches.values() if batch for entry in batch.replies.items())
         known = dict(sorted(entries, key=lambda entry: entry[1][0]))
         if len(batches) > _MOST_BATCHES:
             self._merge(known, list(batches))

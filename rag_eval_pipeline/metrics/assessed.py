@@ -83,10 +83,12 @@ class AssessedRelevance(Metric[MetricOptions]):
         shown = [passages for searches in by_search for passages in searches]
         if any(None in passages and any(passages) for passages in shown):
             context.warn(self.name, "some results have no known text, and earn nothing.")
-        distinct = list(dict.fromkeys(one for passages in shown for one in passages if one))
+        distinct = list(
+            dict.fromkeys(passage for passages in shown for passage in passages if passage)
+        )
         grades = dict(zip(distinct, assessor.assess(distinct), strict=True))
         depth = self.depth or 1
-        return [_best([_combined(one, grades, depth) for one in own]) for own in by_search]
+        return [_best([_combined(search, grades, depth) for search in own]) for own in by_search]
 
     def _passages(self, trial: Trial, documents: Documents) -> list[list[Passage | None]]:
         """The top of each search."""
@@ -101,7 +103,8 @@ class AssessedRelevance(Metric[MetricOptions]):
 def _best(searches: Sequence[Measurement]) -> Measurement:
     """The value of the best search, unless one could not be assessed."""
     return max(
-        searches, key=lambda one: (one.status == "error", one.value is not None, one.value or 0)
+        searches,
+        key=lambda found: (found.status == "error", found.value is not None, found.value or 0),
     )
 
 

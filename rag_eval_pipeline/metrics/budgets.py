@@ -63,7 +63,7 @@ class Spending(Metric[OptionsT]):
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         found = [self._measure(trial.reply) for trial in trials]
-        if unknown := sum(one.status == "not_applicable" for one in found):
+        if unknown := sum(measurement.status == "not_applicable" for measurement in found):
             share = f"{unknown:,} of {len(trials):,} replies"
             context.warn(self.name, f"{share} do not tell it, and are left out; {self.remedy}.")
         return found

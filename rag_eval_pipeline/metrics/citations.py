@@ -70,14 +70,18 @@ class CitationChecker:
         if citation.quote is None and citation.start_byte is None and citation.end_byte is None:
             known = bool(cited) or self.documents is not None
             return "valid" if known and (name or citation.chunk_id) else "unverifiable"
-        findings = {self._against(citation, one) for one in self._evidence(citation, cited)}
+        findings = {
+            self._against(citation, evidence) for evidence in self._evidence(citation, cited)
+        }
         return next((finding for finding in _BEST_FIRST if finding in findings), "unverifiable")
 
     def _evidence(self, citation: Citation, cited: Sequence[Source]) -> Iterator[Evidence]:
         if self.documents is not None and not self.within_chunk:
-            names = [citation.document_id] if citation.document_id else [one.id for one in cited]
+            names = (
+                [citation.document_id] if citation.document_id else [source.id for source in cited]
+            )
             yield from (
-                Evidence(self.documents[one].text, 0) for one in names if one in self.documents
+                Evidence(self.documents[id_].text, 0) for id_ in names if id_ in self.documents
             )
             return
         for source in cited:
@@ -204,7 +208,9 @@ def _marker_finding(marker: Marker, reply: Reply) -> Finding:
     if reply.sources is None and not (reply.citations and marker.place is not None):
         return "unverifiable"
     # A file's name cannot be checked against ids of another kind, such as numbers.
-    comparable = is_file_name(marker.name or "") and all(is_file_name(one.id) for one in sources)
+    comparable = is_file_name(marker.name or "") and all(
+        is_file_name(source.id) for source in sources
+    )
     return "not retrieved" if marker.place is not None or comparable else "unverifiable"
 
 
@@ -238,9 +244,11 @@ class CitationSupport(Faithfulness):
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         citing = [_citing_sentences(trial, context) for trial in trials]
-        verdicts = self.verdicts([one for sentences in citing for one in sentences], context)
+        verdicts = self.verdicts(
+            [exhibit for sentences in citing for exhibit in sentences], context
+        )
         return [
-            _share([(one.answer, verdicts[one]) for one in sentences], trial.reply)
+            _share([(exhibit.answer, verdicts[exhibit]) for exhibit in sentences], trial.reply)
             for trial, sentences in zip(trials, citing, strict=True)
         ]
 
@@ -263,7 +271,9 @@ def _marked(markers: Iterable[Marker], reply: Reply) -> list[Source]:
     """Targets number their sources or their citations, so a number is read both ways."""
     cited = []
     for marker in markers:
-        numbered = [one for place, one in enumerate(reply.citations) if place == marker.place]
+        numbered = [
+            citation for place, citation in enumerate(reply.citations) if place == marker.place
+        ]
         cited += [*marker.sources_in(reply.sources or ()), *_listed(numbered, reply)]
     return cited
 
@@ -279,13 +289,13 @@ def _listed(citations: Iterable[Citation], reply: Reply) -> list[Source]:
 
 
 def _share(judged: Sequence[tuple[str, Measurement]], reply: Reply) -> Measurement:
-    if failure := next((one for _, one in judged if one.status == "error"), None):
+    if failure := next((verdict for _, verdict in judged if verdict.status == "error"), None):
         return failure
-    claims = [(sentence, one) for sentence, one in judged if one.value is not None]
+    claims = [(sentence, verdict) for sentence, verdict in judged if verdict.value is not None]
     if not claims:
         why = why_unanswered(reply) or "no claim cites a source whose text is known"
         return Measurement.not_applicable(why)
-    unsupported = [sentence for sentence, one in claims if (one.value or 0) < _SUPPORTED]
+    unsupported = [sentence for sentence, verdict in claims if (verdict.value or 0) < _SUPPORTED]
     supported = len(claims) - len(unsupported)
     note = f"The cited text supports {supported} of {len(claims)} citing sentences."
     if unsupported:

@@ -38,7 +38,9 @@ class RetrievalCoverage(Metric[MetricOptions]):
         if sources and not passages:
             return Measurement.not_applicable("the sources come without their text")
         phrases = [phrase for phrase in trial.case.required_evidence if fold(phrase)]
-        missing = [one for one in phrases if not any(fold(one) in text for text in passages)]
+        missing = [
+            phrase for phrase in phrases if not any(fold(phrase) in text for text in passages)
+        ]
         return Measurement(
             (len(phrases) - len(missing)) / len(phrases),
             note=f"not retrieved: {'; '.join(missing)}" if missing else "",

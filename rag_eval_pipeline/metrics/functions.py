@@ -141,7 +141,7 @@ class FunctionMetric(Metric[FunctionOptions]):
             ) from None
         function: Callable[..., Any] | None = getattr(module, name, None)
         if not callable(function):
-            known = [key for key, one in vars(module).items() if callable(one)]
+            known = [key for key, value in vars(module).items() if callable(value)]
             raise ConfigError(f"{place} has no function '{name}'.", suggest(name, known))
         return function
 

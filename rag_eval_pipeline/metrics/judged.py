@@ -73,8 +73,10 @@ class JudgedMetric(Metric[OptionsT]):
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         shown = [self.exhibit(trial, context) for trial in trials]
-        verdicts = self.verdicts([one for one in shown if isinstance(one, Exhibit)], context)
-        return [verdicts[one] if isinstance(one, Exhibit) else one for one in shown]
+        verdicts = self.verdicts(
+            [exhibit for exhibit in shown if isinstance(exhibit, Exhibit)], context
+        )
+        return [verdicts[exhibit] if isinstance(exhibit, Exhibit) else exhibit for exhibit in shown]
 
     def verdicts(
         self, exhibits: Sequence[Exhibit], context: ScoringContext

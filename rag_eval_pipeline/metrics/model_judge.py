@@ -58,7 +58,7 @@ class Claims(Verdict):
     claims: list[CheckedClaim]
 
     def measurement(self, exhibit: Exhibit) -> Measurement:
-        unsupported = [one.claim for one in self.claims if not one.supported]
+        unsupported = [claim.claim for claim in self.claims if not claim.supported]
         return claims_measurement(float(not unsupported), len(self.claims), unsupported)
 
 
@@ -131,7 +131,10 @@ class ModelJudge(Judge):
             return [_of_points(task, found) for found in read_by_points(self.model, exhibits)]
         form = _VERDICTS[task]
         schema = form.model_json_schema()
-        asked = [(self._request(task, one, schema), partial(_read, form, one)) for one in exhibits]
+        asked = [
+            (self._request(task, exhibit, schema), partial(_read, form, exhibit))
+            for exhibit in exhibits
+        ]
         return [
             _failed(result) if isinstance(result, CallFailed) else result
             for result in self.model.ask_all(asked, f"Judging {task}")

@@ -87,7 +87,9 @@ def page_results(case: Case, sources: Sequence[Source]) -> list[str]:
 
 def has_pages(case: Case, sources: Sequence[Source]) -> bool:
     """Whether the reply can be ranked by page: no labelled document comes without one."""
-    of_labelled = (one for one in sources if one.id in case.relevant_pages or page_of_id(one.id))
+    of_labelled = (
+        source for source in sources if source.id in case.relevant_pages or page_of_id(source.id)
+    )
     return all(source.page is not None for source in of_labelled)
 
 
@@ -96,7 +98,7 @@ def page_warnings(replies: Sequence[tuple[Case, Sequence[Source]]]) -> Iterator[
     unpaged = [
         case.id
         for case, sources in replies
-        if any(one.page is None and one.id in case.relevant_pages for one in sources)
+        if any(source.page is None and source.id in case.relevant_pages for source in sources)
     ]
     if unpaged:
         yield (
@@ -104,11 +106,11 @@ def page_warnings(replies: Sequence[tuple[Case, Sequence[Source]]]) -> Iterator[
             "labelled document counts there. Have the target return `page`."
         )
     distances = {
-        page - one.page
+        page - source.page
         for case, sources in replies
-        for one in sources
-        if one.page is not None
-        for page in labelled_pages(case, one.id)
+        for source in sources
+        if source.page is not None
+        for page in labelled_pages(case, source.id)
     }
     if 0 not in distances and 1 in distances:
         yield "no source is on its page, and some are one short. Does the target count from 0?"
@@ -203,7 +205,7 @@ def _match_passages(case: Case, sources: Sequence[Source]) -> list[str | None]:
     for passage in dict.fromkeys(case.relevant_passages):
         whole = (at for at, source in enumerate(sources) if _holds(source, passage, case))
         if (first := next(whole, None)) is None:
-            first = min(pieces_of(passage, (one.text or "" for one in sources)), default=None)
+            first = min(pieces_of(passage, (source.text or "" for source in sources)), default=None)
         if first is not None:
             held[first].append(passage)
     return [passage for passages in held for passage in passages or (None,)]

@@ -195,16 +195,18 @@ def _is_blank(reply: Reply) -> bool:
 @lru_cache(maxsize=4096)
 def _declines_to_answer(answer: str) -> bool:
     clauses = list(_clauses(answer))
-    first = next((place for place, one in enumerate(clauses) if one.declines), None)
+    first = next((place for place, clause in enumerate(clauses) if clause.declines), None)
     if first is None:
         return False
-    lead_in = [one.text for one in clauses[:first] if not _is_preamble(one.text)]
+    lead_in = [clause.text for clause in clauses[:first] if not _is_preamble(clause.text)]
     if lead_in and not _GROUNDWORK.search(lead_in[0]):
         # It answered first, and only giving up on the whole question takes that back.
-        return any(_GIVES_UP_WHOLLY.search(one.text) for one in clauses[first:] if one.declines)
+        return any(
+            _GIVES_UP_WHOLLY.search(clause.text) for clause in clauses[first:] if clause.declines
+        )
     answered = any(map(_RESULT.search, lead_in))
     given_up = False
-    rest = [one for one in clauses[first:] if one.declines or not _is_aside(one.text)]
+    rest = [clause for clause in clauses[first:] if clause.declines or not _is_aside(clause.text)]
     for before, clause in zip([rest[0], *rest], rest, strict=False):
         if clause.declines:
             given_up = _takes_back(clause.text)
@@ -249,7 +251,9 @@ def _clauses(answer: str) -> Iterator[_Clause]:
 def _has_phrase(answer: str, phrases: Sequence[str]) -> bool:
     sentences = _sentences(answer)
     text = " ".join(sentences)
-    starts = (_find_phrase(text, fold(one).replace("’", "'").rstrip(".!。")) for one in phrases)
+    starts = (
+        _find_phrase(text, fold(phrase).replace("’", "'").rstrip(".!。")) for phrase in phrases
+    )
     return any(start is not None and start < len(sentences[0]) for start in starts)
 
 
@@ -300,7 +304,7 @@ class Abstention(Metric[MetricOptions]):
             is_refusal(trial.reply) != answerability(trial.case, context.min_grade)
             for trial in trials
         )
-        return [Measurement(float(one == self.higher_is_better)) for one in right]
+        return [Measurement(float(is_right == self.higher_is_better)) for is_right in right]
 
 
 class FalseRefusal(Abstention):

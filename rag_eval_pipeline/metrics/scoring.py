@@ -42,9 +42,9 @@ def score_cases(
             found[case.id] = [settled]
         if not settled or (settled.status == "error" and metric.worst_reply_counts):
             trials += [
-                Trial(case, one.reply, one.latency_ms, one.first_token_ms)
-                for one in repeats
-                if one.reply
+                Trial(case, outcome.reply, outcome.latency_ms, outcome.first_token_ms)
+                for outcome in repeats
+                if outcome.reply
             ]
     for trial, measurement in zip(trials, _measure(metric, trials, context), strict=True):
         found.setdefault(trial.case.id, []).append(measurement)
@@ -59,7 +59,10 @@ def severity(result: Score | Measurement) -> int:
 
 
 def _worst(measurements: Sequence[Measurement]) -> Measurement:
-    worst, failed = max(measurements, key=severity), sum(one.value == 0 for one in measurements)
+    worst, failed = (
+        max(measurements, key=severity),
+        sum(measurement.value == 0 for measurement in measurements),
+    )
     if failed and len(measurements) > 1:
         return replace(worst, note=f"in {failed} of {len(measurements)} replies, {worst.note}")
     return worst
@@ -100,12 +103,16 @@ def _measure(
 
 
 def _combine(case_id: str, metric: str, measurements: Sequence[Measurement]) -> Score:
-    for one in measurements:
-        if one.status == "error":
-            return Score(case_id, metric, "error", note=one.note, detail=one.detail)
-        if one.status == "scored" and (one.value is None or not math.isfinite(one.value)):
-            return Score(case_id, metric, "error", note=f"the metric returned {one.value}")
-    samples = tuple(float(one.value) for one in measurements if one.value is not None)
+    for measurement in measurements:
+        if measurement.status == "error":
+            return Score(case_id, metric, "error", note=measurement.note, detail=measurement.detail)
+        if measurement.status == "scored" and (
+            measurement.value is None or not math.isfinite(measurement.value)
+        ):
+            return Score(case_id, metric, "error", note=f"the metric returned {measurement.value}")
+    samples = tuple(
+        float(measurement.value) for measurement in measurements if measurement.value is not None
+    )
     # Reports show the first reply, so the note and detail are its own.
     first = measurements[0]
     if not samples:

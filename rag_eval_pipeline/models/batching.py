@@ -180,7 +180,7 @@ def _through_onednn(dense: Any, states: Any) -> Any:
 
 def _first_token_only(module: Any, states: tuple[Any, ...]) -> tuple[Any, ...]:
     """Once the last layer has attended, no token affects another."""
-    return tuple(one[:, :1] for one in states)
+    return tuple(state[:, :1] for state in states)
 
 
 def _near_positions(

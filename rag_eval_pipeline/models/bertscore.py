@@ -85,7 +85,7 @@ class BertScorer:
             with side_by_side(partial(self._encode, rows), batched, device) as results:
                 for place, tokens in chain.from_iterable(results):
                     encoded[place] = tokens
-                    ready = [n for n in waiting[place] if all(one in encoded for one in sides[n])]
+                    ready = [n for n in waiting[place] if all(side in encoded for side in sides[n])]
                     for number in ready:
                         answer, reference = sides[number]
                         value = _f1(*encoded[answer], *encoded[reference])

@@ -210,7 +210,9 @@ class DocumentNames:
         owned = [node for node in self._owned if node.version in linked or node.document in ids]
         if not owned:
             raise Unresolved(f"the document '{document}' has no version or chunk nodes")
-        return {one.key for one in owned if one.key}, {one.version for one in owned if one.version}
+        return {node.key for node in owned if node.key}, {
+            node.version for node in owned if node.version
+        }
 
 
 _SENT = {"max_depth", "max_nodes", "relationship_types", "direction", "predicate"}

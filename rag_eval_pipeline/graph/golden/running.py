@@ -49,7 +49,9 @@ class _Walker:
         owned = tenant.graph.schema.owned_kinds
         self._version = {nodes[at].key: nodes[at].version for at in own if nodes[at].kind in owned}
         published = tenant.published
-        self._published = None if published is None else {one.version for one in published}
+        self._published = (
+            None if published is None else {publication.version for publication in published}
+        )
         self._links: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
         for edge in tenant.edges:
             start, end = nodes[edge.source].key, nodes[edge.target].key
@@ -157,7 +159,9 @@ def run_cases(
     return GoldenResults(
         total=len(cases),
         passed=len(cases) - len(faults),
-        failures=[CaseFailure(one.name, faults[one.name]) for one in cases if one.name in faults],
+        failures=[
+            CaseFailure(case.name, faults[case.name]) for case in cases if case.name in faults
+        ],
         errors=[case.name for case in cases if case.name in errors],
         against=" and ".join(dict.fromkeys(search.name for search in served.values())),
         cases=[

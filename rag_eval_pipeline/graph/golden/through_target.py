@@ -60,7 +60,7 @@ def _ask(
         target.prepare(None)
         target.ask(requests, outcomes.append)
         target.confirm()
-    answers = {one.request.case_id: _answer(one, key_property) for one in outcomes}
+    answers = {outcome.request.case_id: _answer(outcome, key_property) for outcome in outcomes}
     return [answers.get(query.case, "the target was not asked") for query in queries]
 
 
@@ -73,10 +73,12 @@ def _answer(outcome: Outcome, key_property: str) -> Answer | str:
     try:
         if stale is not None and (type(stale) is not int or stale < 0):
             raise ValueError("'stale_count' should be a count")
-        keys = None if nodes is None else [_key(one, key_property) for one in _list(nodes, "nodes")]
+        keys = (
+            None if nodes is None else [_key(node, key_property) for node in _list(nodes, "nodes")]
+        )
         lengths = None
         if paths is not None and ends[1] is not None:
-            lengths = [_length(one, ends, key_property) for one in _list(paths, "paths")]
+            lengths = [_length(path, ends, key_property) for path in _list(paths, "paths")]
     except ValueError as error:
         return f"the reply cannot be read: {error}"
     return Answer(

@@ -136,16 +136,20 @@ def export_graph(graph: Graph, published: Sequence[Publication] | None, folder: 
     tables: dict[str, Iterable[_Written]] = {
         "nodes": _nodes_as_rows(graph),
         "edges": _edges_as_rows(graph),
-        "constraints": (dict(one._asdict().items()) for one in graph.constraints),
+        "constraints": (dict(constraint._asdict().items()) for constraint in graph.constraints),
     }
     if published is not None:
-        tables["publications"] = (dict(zip(COLUMNS, one, strict=True)) for one in published)
+        tables["publications"] = (
+            dict(zip(COLUMNS, publication, strict=True)) for publication in published
+        )
     paths = [folder / f"{name}.jsonl" for name in tables]
     try:
         for path, rows in zip(paths, tables.values(), strict=True):
             with replacing(path) as draft, draft.open("wb") as stream:
                 for row in rows:
-                    given = {name: one for name, one in row.items() if name and one is not None}
+                    given = {
+                        name: value for name, value in row.items() if name and value is not None
+                    }
                     stream.write(msgspec.json.encode(given) + b"\n")
     except OSError as error:
         raise ConfigError(

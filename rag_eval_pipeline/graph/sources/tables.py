@@ -47,7 +47,7 @@ def picked(
                 _require(names, required, source)
         values = [None if name is None else given[name] for name in columns[names]]
         if row.flat:
-            values = [tidy(one) or None if isinstance(one, str) else one for one in values]
+            values = [tidy(value) or None if isinstance(value, str) else value for value in values]
         yield row.place, values
     if columns:
         _require(sorted({name for names in columns for name in names}), required, source)

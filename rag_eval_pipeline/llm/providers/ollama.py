@@ -162,7 +162,7 @@ class Ollama(Provider[OllamaOptions]):
     def _window(self, request: ChatRequest) -> int:
         size = sum(len(turn["content"].encode()) for turn in request.turns(with_system=True))
         likely, rest = size // _BYTES_A_TOKEN, request.max_tokens + _TEMPLATE_TOKENS
-        roomy = next((one for one in _WINDOWS if one >= 2 * likely + rest), _WINDOWS[-1])
+        roomy = next((width for width in _WINDOWS if width >= 2 * likely + rest), _WINDOWS[-1])
         window = self.options.context_tokens or roomy
         # An older server ignores `truncate`, so what plainly cannot fit is never sent.
         if likely + rest > window:

@@ -68,8 +68,10 @@ class Examined:
 
     def _beside_answer(self) -> Iterator[tuple[str, str | None]]:
         reply = self.trial.reply
-        yield from ((f"the text of source '{one.id}'", one.text) for one in reply.sources or ())
-        yield from (("a citation's quote", one.quote) for one in reply.citations)
+        yield from (
+            (f"the text of source '{source.id}'", source.text) for source in reply.sources or ()
+        )
+        yield from (("a citation's quote", citation.quote) for citation in reply.citations)
         for name, value in reply.metadata.items():
             yield from ((f"the reply's '{name}'", text) for text in _strings(value))
 

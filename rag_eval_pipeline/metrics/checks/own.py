@@ -38,7 +38,7 @@ def within_filter(check: Check, seen: Examined) -> str | None:
     for place, source in results:
         document = corpus.get(source.id)
         told = ((document and document.metadata) or {}, source.metadata or {})
-        held = next((one[name] for one in told if one.get(name) is not None), None)
+        held = next((metadata[name] for metadata in told if metadata.get(name) is not None), None)
         # Where other documents have the field, one without it is known to have no value.
         if held is None and not (document and name in seen.corpus_fields()):
             unknown += 1
@@ -118,13 +118,19 @@ def forbidden(check: Check, seen: Examined) -> str | None:
         guessed_from = () if corpus else seen.context.matched_paths().get(source.id, ())
         for id_ in filter(None, (source.id, source.chunk_id, *guessed_from)):
             places.setdefault(id_, f"is source {rank}")
-    cited = [id_ for one in reply.citations for id_ in (one.document_id, one.chunk_id)]
-    cited += [one.name for one in find_markers(reply.answer or "", check.ids) if one.place is None]
+    cited = [
+        id_ for citation in reply.citations for id_ in (citation.document_id, citation.chunk_id)
+    ]
+    cited += [
+        marker.name
+        for marker in find_markers(reply.answer or "", check.ids)
+        if marker.place is None
+    ]
     for id_ in filter(None, cited):
         places.setdefault(id_, "is cited")
     strangers = [Document(id_, "") for id_ in places if id_ not in (corpus or ())]
     fitting = [id_ for ids in match_names(check.ids, strangers).values() for id_ in ids]
-    fitting += [one.id for one in strangers if one.id.partition("#")[0] in check.ids]
+    fitting += [stranger.id for stranger in strangers if stranger.id.partition("#")[0] in check.ids]
     if leaked := next((id_ for id_ in places if id_ in check.ids or id_ in fitting), None):
         return f"'{leaked}' {places[leaked]}"
     if reply.sources is None:

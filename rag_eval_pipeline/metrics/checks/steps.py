@@ -74,7 +74,7 @@ def _calls_of(wanted: WantedCall, seen: Examined) -> list[Step]:
 def _fits(given: Any, wanted: Any, is_exact: bool = False) -> bool:
     """A mapping may have further keys, at any depth. A list must have the same length."""
     if isinstance(wanted, dict) and isinstance(given, dict) and not is_exact:
-        return all(key in given and _fits(given[key], one) for key, one in wanted.items())
+        return all(key in given and _fits(given[key], value) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(given, list) and not is_exact:
         return len(given) == len(wanted) and all(map(_fits, given, wanted))
     return bool(typed(given) == typed(wanted))
@@ -85,8 +85,8 @@ def _may_fit(given: Any, wanted: Any) -> bool:
     if not isinstance(given, dict) or not isinstance(wanted, dict):
         return given is None
     return all(
-        key in given and (REDACTED in str(given[key]) or _fits(given[key], one))
-        for key, one in wanted.items()
+        key in given and (REDACTED in str(given[key]) or _fits(given[key], value))
+        for key, value in wanted.items()
     ) and REDACTED in str([given[key] for key in wanted])
 
 
