@@ -163,7 +163,10 @@ def _closed(schema: dict[str, Any]) -> None:
 
 
 class Form(BaseModel):
-    """A structured reply. Its schema keeps to what every provider's structured output takes."""
+    """A structured reply. Its schema keeps to what every provider's structured output takes.
+
+    The schema holds the class's name, so renaming a form sets its recordings aside.
+    """
 
     model_config = ConfigDict(strict=True, str_strip_whitespace=True, json_schema_extra=_closed)
 

@@ -34,7 +34,7 @@ class Verdict(Form):
         """Raises ValueError for a verdict that does not fit what was shown."""
 
 
-class Agreement(Verdict):
+class CorrectnessVerdict(Verdict, title="Correctness"):
     reason: str
     correct: bool
 
@@ -49,13 +49,13 @@ class Agreement(Verdict):
         return Measurement(float(self.correct), note=self.reason)
 
 
-class CheckedClaim(Form):
+class Claim(Form):
     claim: str
     supported: bool
 
 
 class Claims(Verdict):
-    claims: list[CheckedClaim]
+    claims: list[Claim]
 
     def measurement(self, exhibit: Exhibit) -> Measurement:
         unsupported = [claim.claim for claim in self.claims if not claim.supported]
@@ -82,7 +82,7 @@ class RelevantPassages(Verdict):
         return Measurement(len(chosen) / shown, note=self.reason, detail=detail)
 
 
-class Meeting(Verdict):
+class RubricVerdict(Verdict, title="Meeting"):
     reason: str
     meets: bool
 
@@ -91,11 +91,11 @@ class Meeting(Verdict):
 
 
 _VERDICTS: dict[str, type[Verdict]] = {
-    _CORRECTNESS: Agreement,
+    _CORRECTNESS: CorrectnessVerdict,
     "faithfulness": Claims,
     "answer_relevance": Addressing,
     "context_relevance": RelevantPassages,
-    "rubric": Meeting,
+    "rubric": RubricVerdict,
 }
 
 

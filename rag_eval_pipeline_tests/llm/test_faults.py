@@ -11,7 +11,7 @@ from botocore.loaders import Loader
 
 from rag_eval_pipeline.llm.calling import Calling
 from rag_eval_pipeline.llm.chat import CallFailed, Completion, read_prose
-from rag_eval_pipeline.metrics.model_judge import Agreement
+from rag_eval_pipeline.metrics.model_judge import CorrectnessVerdict
 from rag_eval_pipeline_tests.support.language_models import (
     BODIES,
     CORRECT,
@@ -254,7 +254,10 @@ def test_a_filtered_reply_is_a_refusal(server, tmp_path, reason, message, said):
 )
 def test_the_verdict_after_a_lone_closing_tag_is_read(server, tmp_path, text):
     server.write, model = lambda body: text, open_model(tmp_path, server.block())
-    assert model.ask(model.request("answer_correctness", "?"), Agreement.read).correct is False
+    assert (
+        model.ask(model.request("answer_correctness", "?"), CorrectnessVerdict.read).correct
+        is False
+    )
 
 
 @pytest.mark.parametrize(

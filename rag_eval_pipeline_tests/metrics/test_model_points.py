@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from rag_eval_pipeline.metrics.base import ScoringContext, Trial
+from rag_eval_pipeline.metrics.assessors import ModelAssessor
+from rag_eval_pipeline.metrics.base import Exhibit, Passage, ScoringContext, Trial
 from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.table import make_metric
-from rag_eval_pipeline.records import Case, Reply
+from rag_eval_pipeline.records import Case, Reply, Turn
 from rag_eval_pipeline_tests.support.language_models import WRONG, open_model, scripted
 
 CASE = Case("c", "When is the pool open?", ("From seven to nine, and never on Mondays.",))
@@ -63,3 +64,22 @@ def test_a_teams_own_prompt_still_judges_correctness(tmp_path):
     (tmp_path / "strict.txt").write_text("Be strict.")
     model = open_model(tmp_path, SCRIPT | {"prompts": {"answer_correctness": "strict.txt"}})
     assert measure(model, "answer_correctness", "omits")[0].value == 0
+
+
+def test_requests_keep_the_keys_that_their_recordings_are_filed_under(tmp_path):
+    model = open_model(tmp_path, scripted({"reply": {"points": ["Six."]}}))
+    history, passage = (Turn("Is there a pool?", "Yes."),), "It opens at six."
+    exhibit = Exhibit("When?", history, "At six.", ("Six.",), (passage,), rubric="Be brief.")
+    released = {
+        "answer_correctness": "c96c1432",
+        "answer_coverage": "e18b55e7",
+        "faithfulness": "b2c17bf4",
+        "answer_relevance": "988271fa",
+        "context_relevance": "14a2ff5a",
+        "rubric": "81bc56df",
+    }
+    for task in released:
+        ModelJudge(model).assess(task, [exhibit])
+    ModelAssessor(model).assess([Passage("When?", passage, history)])
+    keys = {request.task: model.key(request)[:8] for request in model.provider.requests}
+    assert keys == released | {"draw_points": "b5ce32e6", "assess_passage": "73a8e73c"}
