@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from rag_eval_pipeline.config_yaml import read_yaml
-from rag_eval_pipeline.credentials.striking import declare_plain
+from rag_eval_pipeline.credentials import declare_plain
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.options import Options, parse_options
 

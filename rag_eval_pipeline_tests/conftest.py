@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("rag_eval_pipeline_tests.support")
 
-from rag_eval_pipeline.credentials import striking  # noqa: E402
+from rag_eval_pipeline import credentials  # noqa: E402
 from rag_eval_pipeline_tests.support.projects import Project  # noqa: E402
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository  # noqa: E402
 from rag_eval_pipeline_tests.support.servers import free_port  # noqa: E402
@@ -37,8 +37,8 @@ def isolated_environment(tmp_path_factory):
 def no_secrets_yet(monkeypatch):
     """A process remembers its secrets, and one test's would be struck out of another's replies."""
     for name in ("_everywhere", "_in_logs"):
-        monkeypatch.setattr(striking, name, striking._Secrets())
-    monkeypatch.setattr(striking, "_plain_variables", set())
+        monkeypatch.setattr(credentials, name, credentials._Secrets())
+    monkeypatch.setattr(credentials, "_plain_variables", set())
 
 
 @pytest.fixture

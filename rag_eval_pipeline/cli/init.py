@@ -191,7 +191,7 @@ def _probe_http(
     flags: dict[str, Any], cases: list[Case], knowledge: "Knowledge"
 ) -> tuple[dict[str, Any], list["Finding"], list[str]]:
     from rag_eval_pipeline.onboarding.probing.http_probe import probe_http
-    from rag_eval_pipeline.targets.calls.event_loop import EventLoop
+    from rag_eval_pipeline.targets.calls import EventLoop
 
     given = {"url": flags["url"], **_access(flags)}
     if flags["body"]:
@@ -208,14 +208,14 @@ def _probe_mcp(
     flags: dict[str, Any], cases: list[Case], knowledge: "Knowledge", folder: Path
 ) -> tuple[dict[str, Any], list["Finding"], list[str]]:
     from rag_eval_pipeline.onboarding.probing.mcp_probe import probe_mcp
-    from rag_eval_pipeline.targets.calls.event_loop import EventLoop
-    from rag_eval_pipeline.targets.mcp.transports import Place
+    from rag_eval_pipeline.targets.calls import EventLoop
+    from rag_eval_pipeline.targets.mcp.transports import ServerPlace
 
     way = "url" if re.match(r"https?://", flags["mcp"]) else "command"
     server = {way: flags["mcp"], **_access(flags)}
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="rag-eval-") as scratch, EventLoop() as loop:
-        place = Place(folder, Path(scratch, "server.log"))
+        place = ServerPlace(folder, Path(scratch, "server.log"))
         survey = loop.run(partial(probe_mcp, server, place, cases, flags["tool"], knowledge))
     notes = [f"The tool {name} is left out: {reason}" for name, reason in survey.skipped.items()]
     if not survey.findings:
@@ -253,13 +253,13 @@ def _notes_of(findings: list["Finding"]) -> list[str]:
 
 
 def _show(findings: list["Finding"], notes: list[str]) -> None:
-    from rag_eval_pipeline.targets.calls.faults import excerpt
+    from rag_eval_pipeline.credentials.withheld import withhold
 
     for finding in findings:
         reply, tool = finding.reply, finding.options.get("tool")
         suffix = f" of {tool}:" if tool else ":"
         if reply.answer is not None:
-            shared.say(excerpt(reply.answer), f"Answer{suffix}", "bold")
+            shared.say(withhold(reply.answer), f"Answer{suffix}", "bold")
         if reply.sources is not None:
             shared.say(
                 some_of(one.id for one in reply.sources) or "none", f"Sources{suffix}", "bold"

@@ -16,10 +16,10 @@ from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.graph.options import CASE_TYPES, GraphOptions
 from rag_eval_pipeline.inputs.cases import CasesOptions
 from rag_eval_pipeline.inputs.corpus import CorpusOptions
+from rag_eval_pipeline.libraries import PluginTable
 from rag_eval_pipeline.llm.provider import PROVIDERS
 from rag_eval_pipeline.metrics.local_judge.judge import LOCAL, LocalOptions
 from rag_eval_pipeline.metrics.table import METRICS, OWN_KINDS
-from rag_eval_pipeline.plugins import PluginTable
 from rag_eval_pipeline.targets.table import TARGETS
 
 Schema = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.credentials.withheld import reveal
+from rag_eval_pipeline.credentials.withheld import reveal, withhold
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, StoreError, TargetError, counted
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.similarity import SentenceCosineOptions
@@ -22,7 +22,7 @@ from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline.store.opening import open_store
 from rag_eval_pipeline.targets.base import Target
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
+from rag_eval_pipeline.targets.calls import Fault
 from rag_eval_pipeline.targets.deployment.deployment import Deployment, DeploymentOptions
 from rag_eval_pipeline.targets.deployment.version import names_commit
 
@@ -160,7 +160,7 @@ def _one_question(
     if reply is None:
         error = outcomes[0].error if outcomes else "there was no reply"
         raise TargetError(f"Case '{request.case_id}' failed: {error}")
-    answer = f"the answer {excerpt(reply.answer)}" if reply.answer else "no answer"
+    answer = f"the answer {withhold(reply.answer)}" if reply.answer else "no answer"
     detail = f"Case '{request.case_id}' got {len(reply.sources or ())} sources and {answer}."
     if expects_answer and reply.answer is None and not reply.abstained and reply.sources:
         remedy = "The case has a reference answer. If the target answers, set 'reply.answer'."
@@ -174,7 +174,7 @@ def _one_question(
 def _version(deployment: Deployment, target: Target[Any]) -> Iterator[Finding]:
     if deployment.version:
         said, commit = deployment.version.read().commit, target.context.commit
-        detail = f"The version endpoint reports {excerpt(said)}"
+        detail = f"The version endpoint reports {withhold(said)}"
         if names_commit(said, commit):
             yield Finding("ok", f"{detail}.")
         else:

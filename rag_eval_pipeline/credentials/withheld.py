@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from rag_eval_pipeline.credentials.striking import redact_log
+from rag_eval_pipeline.credentials import redact_log
 from rag_eval_pipeline.errors import StoreError, printable
 
 _POINTER = re.compile(r"\(see logs/errors/[0-9a-f-]+\.log, entry \d+, in the store\)")

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from rag_eval_pipeline.credentials import shapes
-from rag_eval_pipeline.credentials.striking import REDACTED, read_variable
+from rag_eval_pipeline.credentials import REDACTED, read_variable, shapes
 from rag_eval_pipeline.errors import ConfigError
 
 VARIABLE = r"\$\{(?P<secret>[A-Z_][A-Z0-9_]*)\}"

@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.credentials.striking import protect_inherited, protect_variable
+from rag_eval_pipeline.credentials import protect_inherited, protect_variable, redact
 from rag_eval_pipeline.credentials.withheld import keep_withheld, withhold
 from rag_eval_pipeline.errors import ConfigError, suggest
 from rag_eval_pipeline.inputs.text import read_text

@@ -12,10 +12,9 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator
 
 from rag_eval_pipeline.credentials.written import concealed, fill_variables, refuse_written_secrets
 from rag_eval_pipeline.errors import ConfigError
-from rag_eval_pipeline.libraries import import_extra
+from rag_eval_pipeline.libraries import PluginTable, import_extra
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, Rejected
 from rag_eval_pipeline.options import Options, over, parse_options
-from rag_eval_pipeline.plugins import PluginTable
 
 Mode = Literal["reuse", "record", "replay"]
 

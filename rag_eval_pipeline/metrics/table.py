@@ -8,12 +8,12 @@ from typing import Any
 
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.inputs.feedback import TO_REVIEW
+from rag_eval_pipeline.libraries import PluginTable
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.functions import FunctionMetric
 from rag_eval_pipeline.metrics.judged import Rubric
 from rag_eval_pipeline.metrics.ranking import grades_of
 from rag_eval_pipeline.options import parse_options
-from rag_eval_pipeline.plugins import PluginTable
 from rag_eval_pipeline.records import Case, has_written_checks
 
 METRICS = PluginTable(

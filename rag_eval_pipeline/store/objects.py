@@ -68,7 +68,7 @@ class Objects:
         copy = self._scratch / content_hash
         if not copy.exists() and not self._fetch(content_hash):
             self._join(content_hash)
-        return _Records(copy, kind)
+        return _RecordFile(copy, kind)
 
     def format_for(self, *hashes: str | None) -> int:
         """The format that a release must know, to read these objects."""
@@ -195,7 +195,7 @@ class Objects:
 
 
 @dataclass(frozen=True)
-class _Records(Generic[RecordT]):
+class _RecordFile(Generic[RecordT]):
     path: Path
     kind: type[RecordT]
 

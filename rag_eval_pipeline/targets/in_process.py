@@ -12,11 +12,15 @@ from typing import Any
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
-from rag_eval_pipeline.targets.mapping.templates import Filling, earlier_requests
-from rag_eval_pipeline.targets.python.keywords import keywords_for, placeholders_of
 from rag_eval_pipeline.targets.python.worker import as_data, parameters_of
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
+from rag_eval_pipeline.targets.templates import (
+    Filling,
+    earlier_requests,
+    keywords_for,
+    placeholders_of,
+)
 
 
 class InProcessOptions(Options):

@@ -12,19 +12,17 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from pydantic import field_validator
 
 from rag_eval_pipeline.credentials import redact
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import StoreError, some_of
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target, TargetContext
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.event_loop import EventLoop
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.logs import read_log
-from rag_eval_pipeline.targets.calls.options import CallOptions
+from rag_eval_pipeline.targets.calls import Caller, CallOptions, EventLoop, Fault
 from rag_eval_pipeline.targets.deployment.deployment import Deployment, DeploymentOptions
 from rag_eval_pipeline.targets.fields import Texts
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.templates import Filling, earlier_requests
+from rag_eval_pipeline.targets.processes import read_log
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.templates import Filling, earlier_requests
 
 ResultT = TypeVar("ResultT")
 
@@ -200,7 +198,7 @@ def _refuse_secret_ids(reply: Reply) -> None:
     ids = "\n".join([source.id for source in reply.sources or ()])
     if (struck := redact(ids)) != ids:
         raise Fault(
-            f"A source's id holds a value from the environment: {excerpt(struck)}.",
+            f"A source's id holds a value from the environment: {withhold(struck)}.",
             "If that is no secret, list its variable under 'plain_env'. Otherwise map another id.",
         )
 

@@ -1,6 +1,6 @@
 """The table of target types."""
 
-from rag_eval_pipeline.plugins import PluginTable
+from rag_eval_pipeline.libraries import PluginTable
 
 TARGETS = PluginTable(
     "target type",
@@ -8,7 +8,7 @@ TARGETS = PluginTable(
     {
         "reference": "rag_eval_pipeline.targets.reference.target:ReferenceTarget",
         "file": "rag_eval_pipeline.targets.file:FileTarget",
-        "http": "rag_eval_pipeline.targets.http.target:HttpTarget",
+        "http": "rag_eval_pipeline.targets.http:HttpTarget",
         "mcp": "rag_eval_pipeline.targets.mcp.target:McpTarget",
         "python": "rag_eval_pipeline.targets.python.target:PythonTarget",
     },

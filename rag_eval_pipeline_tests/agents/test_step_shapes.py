@@ -8,8 +8,8 @@ import yaml
 
 from rag_eval_pipeline.inputs.steps import steps_in
 from rag_eval_pipeline.records import Step
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
 from rag_eval_pipeline_tests.support.json_server import JsonServer, LoopbackServer, QuietHandler
 
 SAID = "Green tea is steeped for two minutes."

@@ -4,8 +4,8 @@ import string
 
 import pytest
 
-from rag_eval_pipeline.credentials import shapes, striking
-from rag_eval_pipeline.credentials.striking import protect_variable, redact, redact_log
+from rag_eval_pipeline import credentials
+from rag_eval_pipeline.credentials import protect_variable, redact, redact_log, shapes
 from rag_eval_pipeline.credentials.written import concealed
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.llm.provider import make_provider
@@ -82,7 +82,7 @@ def test_words_under_a_credentials_name_are_struck_from_replies(name):
 
 def test_paths_commits_and_what_is_declared_plain_are_no_secrets(tmp_path):
     (folder := tmp_path / KEY).mkdir()
-    striking.declare_plain(["INDEX"])
+    credentials.declare_plain(["INDEX"])
     values = {"DOCS": str(folder), "GIT_SHA": "3f9a" * 10, "INDEX": "kb_7f3a9c2e41d0"}
     for name, value in values.items():
         protect_variable(name, value)
@@ -90,15 +90,15 @@ def test_paths_commits_and_what_is_declared_plain_are_no_secrets(tmp_path):
 
 
 def test_secrets_that_overlap_are_both_struck_whole():
-    striking.protect("first-secret-shared")
-    striking.protect("shared-and-second")
+    credentials.protect("first-secret-shared")
+    credentials.protect("shared-and-second")
     assert redact("a first-secret-shared-and-second b") == "a [redacted] b"
 
 
 def test_an_inherited_variable_costs_a_reply_nothing_unless_it_is_a_credential(monkeypatch):
     for name, value in {"BUCKET": f"docs-{KEY}", "DB": "pg://me:hunter22@db/x"}.items():
         monkeypatch.setenv(name, value)
-    striking.protect_inherited()
+    credentials.protect_inherited()
     assert redact(f"docs-{KEY} hunter22") == f"docs-{KEY} [redacted]"
     assert redact_log(f"docs-{KEY}") == "[redacted]"
 

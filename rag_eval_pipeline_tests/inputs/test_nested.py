@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.records import Case, Turn
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
 from rag_eval_pipeline_tests.support.golden_files import delimited, parquet
 from rag_eval_pipeline_tests.support.projects import json_lines
 

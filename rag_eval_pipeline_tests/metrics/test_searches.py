@@ -9,8 +9,8 @@ from rag_eval_pipeline.inputs.replies import ReplyShapeError, parse_reply, parse
 from rag_eval_pipeline.metrics.base import ScoringContext, Trial
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Reply
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 
 MISSES = [f"x{at}" for at in range(10)]

@@ -11,7 +11,7 @@ from rag_eval_pipeline.errors import LostError, StoreError
 from rag_eval_pipeline.records import Citation, Document, Outcome, Reply, Request, Source
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline.store.objects import Objects, object_key
-from rag_eval_pipeline.store.outbox import OutboxStore
+from rag_eval_pipeline.store.opening import OutboxStore
 from rag_eval_pipeline.store.parts import MOST_PACKS, SMALLEST_PACK, Parts, Series, parts_key
 from rag_eval_pipeline.store.s3 import S3Store
 from rag_eval_pipeline_tests.support.projects import DOCUMENTS, json_lines

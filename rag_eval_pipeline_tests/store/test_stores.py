@@ -10,7 +10,7 @@ from rag_eval_pipeline.records import Document, Outcome, Reply, Request
 from rag_eval_pipeline.store.attempts import Journal
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline.store.objects import Objects, object_key
-from rag_eval_pipeline.store.outbox import OutboxStore
+from rag_eval_pipeline.store.opening import OutboxStore
 from rag_eval_pipeline.store.s3 import S3Store
 from rag_eval_pipeline_tests.support.projects import CASES
 from rag_eval_pipeline_tests.support.servers import free_port

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from rag_eval_pipeline.credentials.striking import protect_variable
+from rag_eval_pipeline.credentials import protect_variable
 from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.libraries import require

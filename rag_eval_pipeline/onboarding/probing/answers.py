@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.inputs.column_names import name_key, words_of
 from rag_eval_pipeline.inputs.messages import is_message
 from rag_eval_pipeline.inputs.passages import words
@@ -14,9 +15,8 @@ from rag_eval_pipeline.onboarding.probing.places import ALTERNATIVES, DEEPEST, P
 from rag_eval_pipeline.onboarding.probing.source_fields import is_prose
 from rag_eval_pipeline.onboarding.probing.source_lists import SOURCE_NAMES
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.targets.calls.faults import excerpt
-from rag_eval_pipeline.targets.http.streams import REASONING
-from rag_eval_pipeline.targets.mapping.options import decoded
+from rag_eval_pipeline.targets.reply_mapping import decoded
+from rag_eval_pipeline.targets.streams import REASONING
 
 _SURE = names("finalanswer answer generatedanswer")
 _LIKE_AN_ANSWER = re.compile("answer|repl(y|ies)|response|completion|generat|output")
@@ -127,7 +127,7 @@ def best_answer(
             )
             notes.append(
                 f"The answer is read from {best.place.path}. Check that it is right to leave out "
-                f"{where}: {excerpt(_shown(rival), 60)}"
+                f"{where}: {withhold(_shown(rival), 60)}"
             )
             break
     return best

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge, holds_reference
 from rag_eval_pipeline.records import Case, Reply
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.options import CallOptions
+from rag_eval_pipeline.targets.calls import CallOptions, Fault
 
 PATIENCE = CallOptions(retries=2)
 _BY_HAND = "Write the target by hand; the targets page of the docs lists the keys of 'reply'."

@@ -24,15 +24,12 @@ from rag_eval_pipeline.onboarding.probing.request_schemas import (
 )
 from rag_eval_pipeline.options import over, parse_options
 from rag_eval_pipeline.records import Case, Reply, Request
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.faults import Fault, status_fault
-from rag_eval_pipeline.targets.calls.options import CallOptions
-from rag_eval_pipeline.targets.calls.transport import HttpReply, HttpTransport
-from rag_eval_pipeline.targets.http.events import is_stream
-from rag_eval_pipeline.targets.http.options import HttpOptions
-from rag_eval_pipeline.targets.http.target import EndpointClient
-from rag_eval_pipeline.targets.mapping.options import decoded
-from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind, placeholders
+from rag_eval_pipeline.targets.calls import Caller, CallOptions, Fault, status_fault
+from rag_eval_pipeline.targets.http import EndpointClient, HttpOptions
+from rag_eval_pipeline.targets.reply_mapping import decoded
+from rag_eval_pipeline.targets.streams import is_stream
+from rag_eval_pipeline.targets.templates import Filling, left_behind, placeholders
+from rag_eval_pipeline.targets.transport import HttpReply, HttpTransport
 
 # Proposes one request after another, and learns from each refusal.
 

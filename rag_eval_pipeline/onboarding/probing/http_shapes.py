@@ -12,26 +12,25 @@ from rag_eval_pipeline.onboarding.probing.places import Place, fields_in
 from rag_eval_pipeline.onboarding.probing.shapes import infer_mapping, infer_streamed_mapping
 from rag_eval_pipeline.options import over
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.http.events import (
+from rag_eval_pipeline.targets.calls import Fault
+from rag_eval_pipeline.targets.http import HttpOptions
+from rag_eval_pipeline.targets.reply_mapping import decoded
+from rag_eval_pipeline.targets.streams import (
     LAST_WORD,
     UNNAMED,
     Event,
-    end_marks,
-    ending_of,
-    is_stream,
-    read_events,
-)
-from rag_eval_pipeline.targets.http.options import HttpOptions, StreamOptions
-from rag_eval_pipeline.targets.http.streams import (
+    StreamOptions,
     answer_pieces,
     are_cumulative,
+    end_marks,
+    ending_of,
     fold,
+    is_stream,
     joined,
     piece_of,
+    read_events,
 )
-from rag_eval_pipeline.targets.mapping.options import decoded
+from rag_eval_pipeline.targets.transport import HttpReply
 
 Received = Sequence[tuple[Case, HttpReply]]
 _USUAL_ERRORS = ["error", "errors"]

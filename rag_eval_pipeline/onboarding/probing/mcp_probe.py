@@ -16,14 +16,13 @@ from rag_eval_pipeline.onboarding.probing.shapes import infer_mapping
 from rag_eval_pipeline.onboarding.probing.source_lists import SOURCE_NAMES
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.records import Case, Request
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.mapping.templates import Filling
+from rag_eval_pipeline.targets.calls import Caller, Fault
 from rag_eval_pipeline.targets.mcp.connection import Connection
 from rag_eval_pipeline.targets.mcp.options import McpOptions, ServerOptions
 from rag_eval_pipeline.targets.mcp.schemas import Arguments, Tool
 from rag_eval_pipeline.targets.mcp.target import ResultReader, unwrapped
-from rag_eval_pipeline.targets.mcp.transports import Place, check_secrets
+from rag_eval_pipeline.targets.mcp.transports import ServerPlace, check_secrets
+from rag_eval_pipeline.targets.templates import Filling
 
 _K = 10
 _SEARCHES = frozenset(["search", "retrieve", "find", "lookup", "query", "ask", "answer"])
@@ -65,7 +64,7 @@ def why_not_safe(tool: Tool) -> str | None:
 
 async def probe_mcp(
     server: dict[str, Any],
-    place: Place,
+    place: ServerPlace,
     cases: Sequence[Case],
     chosen: Collection[str],
     knowledge: Knowledge,

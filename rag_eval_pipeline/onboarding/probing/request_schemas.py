@@ -13,9 +13,9 @@ from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.paths import value_or_none
 from rag_eval_pipeline.onboarding.probing.places import names, rank_of
 from rag_eval_pipeline.options import over
-from rag_eval_pipeline.targets.mapping.options import decoded
-from rag_eval_pipeline.targets.mapping.templates import texts_in
 from rag_eval_pipeline.targets.mcp.schemas import USUAL_NAMES
+from rag_eval_pipeline.targets.reply_mapping import decoded
+from rag_eval_pipeline.targets.templates import texts_in
 
 Schema = dict[str, Any]
 _DEEPEST = 6

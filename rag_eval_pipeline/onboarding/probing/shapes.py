@@ -21,8 +21,8 @@ from rag_eval_pipeline.onboarding.probing.source_lists import (
     lists_in_events,
 )
 from rag_eval_pipeline.onboarding.probing.sources import Candidate, doubts, ranked_candidates
-from rag_eval_pipeline.targets.http.events import UNNAMED
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping, decoded
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping, decoded
+from rag_eval_pipeline.targets.streams import UNNAMED
 
 # The fields that are known by their name and type alone.
 _BY_NAME = {

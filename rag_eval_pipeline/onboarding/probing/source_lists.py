@@ -8,7 +8,7 @@ from typing import Any, Literal
 from rag_eval_pipeline.inputs.column_names import name_key, words_of
 from rag_eval_pipeline.inputs.paths import fan_outs
 from rag_eval_pipeline.onboarding.probing.places import ALTERNATIVES, DEEPEST, Place, names, rank_of
-from rag_eval_pipeline.targets.http.events import UNNAMED
+from rag_eval_pipeline.targets.streams import UNNAMED
 
 # The most telling first.
 _RETRIEVED = names(

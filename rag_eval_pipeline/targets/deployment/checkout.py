@@ -83,11 +83,11 @@ def _stored_submodule(copy: Repository, shared: Path, path: str) -> Repository |
         for entry in copy.run("config", "--file=.gitmodules", "--list", "-z").split("\0"):
             named = re.fullmatch(rf"submodule\.(.+)\.path\n{re.escape(path)}", entry)
             if named and (shared / "modules" / named[1]).is_dir():
-                return _Stored(shared / "modules" / named[1])
+                return _StoredSubmodule(shared / "modules" / named[1])
     return None
 
 
-class _Stored(Repository):
+class _StoredSubmodule(Repository):
     """A submodule's git folder, which may name a work tree that is gone."""
 
     def run(self, *arguments: str, timeout: float | None = None, **variables: str) -> str:

@@ -1,7 +1,8 @@
 """What the live targets share: tying the system to the commit, and giving it the corpus."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import socket
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from rag_eval_pipeline.credentials import read_secret
-from rag_eval_pipeline.credentials.striking import protect_written
+from rag_eval_pipeline.credentials import protect_written, read_secret
 from rag_eval_pipeline.credentials.withheld import keep_withheld
 from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.errors import ConfigError, TargetError
@@ -18,15 +18,23 @@ from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Binding, Document
 from rag_eval_pipeline.targets.base import Preparation, TargetContext
-from rag_eval_pipeline.targets.calls.event_loop import EventLoop
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.deployment import environment, probes
-from rag_eval_pipeline.targets.deployment.launch import Launch
-from rag_eval_pipeline.targets.deployment.options import LaunchOptions, VersionOptions
-from rag_eval_pipeline.targets.deployment.placeholders import fill_text
-from rag_eval_pipeline.targets.deployment.version import VersionEndpoint, as_shown, names_commit
+from rag_eval_pipeline.targets.calls import CallOptions, EventLoop, Fault
+from rag_eval_pipeline.targets.deployment.launch import (
+    CommitLaunch,
+    LaunchOptions,
+    child_environment,
+    described,
+    passed_on,
+)
+from rag_eval_pipeline.targets.deployment.version import (
+    VersionEndpoint,
+    VersionOptions,
+    as_shown,
+    names_commit,
+)
 from rag_eval_pipeline.targets.fields import origin_of, same_site
+from rag_eval_pipeline.targets.templates import fill_text
+from rag_eval_pipeline.targets.transport import HttpReply, HttpTransport
 from rag_eval_pipeline.targets.uploads.destination import IndexStatus, Surroundings
 from rag_eval_pipeline.targets.uploads.options import AnyUpload
 from rag_eval_pipeline.targets.uploads.upload import Upload
@@ -58,7 +66,7 @@ class Deployment:
         self._url: str | None = getattr(options, "url", None)
         self._token_env: str | None = getattr(options, "token_env", None)
         self._launch = (
-            Launch(options.launch, context, self._unready, self._before_start)
+            CommitLaunch(options.launch, context, self._unready, self._before_start)
             if options.launch
             else None
         )
@@ -76,7 +84,7 @@ class Deployment:
     def environment(self) -> dict[str, str] | None:
         """All that a launched process may see; None without a launch."""
         launch = self._options.launch
-        return environment.child_environment(launch, self._values) if launch else None
+        return child_environment(launch, self._values) if launch else None
 
     def fill(self, text: str) -> str:
         """Replace {port}, {commit}, {checkout}, {suite} and {corpus}. Not for a shell."""
@@ -88,7 +96,7 @@ class Deployment:
         if launch:
             shaping = {"build", "start", "ingest", "builds_index", "submodules"}
             settings["launch"] = launch.model_dump(mode="json", include=shaping)
-            settings["launch"] |= environment.described(launch)
+            settings["launch"] |= described(launch)
         if version:
             settings["version"] = {"url": version.url.partition("?")[0]}
         if upload := self._options.upload:
@@ -104,7 +112,7 @@ class Deployment:
         self.upload  # noqa: B018
         if launch:
             self._launchable()
-            environment.passed_on(launch)
+            passed_on(launch)
         addresses = (self._url, version and version.url, upload and upload.url)
         if any("{port}" in (one or "") for one in addresses) and not (
             launch and launch.uses("port")
@@ -185,7 +193,7 @@ class Deployment:
         values = {"commit": self._context.commit.key, "suite": self._context.suite}
         values["checkout"] = str(self.folder)
         if self._launch:
-            values |= {"port": str(probes.free_port()), "corpus": str(self._launch.corpus)}
+            values |= {"port": str(_free_port()), "corpus": str(self._launch.corpus)}
         return values
 
     def _launchable(self) -> tuple[Repository, str]:
@@ -204,7 +212,7 @@ class Deployment:
         launch, commit = self._options.launch, self._context.commit
         if self._launch and launch:
             # What answers before anything was started is not this launch.
-            taken = [url for url in self._addresses if probes.is_listening(url)]
+            taken = [url for url in self._addresses if _is_listening(url)]
             self._refuse_taken(taken)
             if launch.uses("corpus"):
                 if documents is None:
@@ -228,7 +236,7 @@ class Deployment:
 
     def _before_start(self) -> None:
         """Another job may have taken the address while this one was building."""
-        self._taken_before_start = [url for url in self._addresses if probes.is_listening(url)]
+        self._taken_before_start = [url for url in self._addresses if _is_listening(url)]
         self._refuse_taken(self._taken_before_start)
 
     def _refuse_another_launch(self) -> None:
@@ -279,11 +287,11 @@ class Deployment:
 
     def _unready(self) -> str | None:
         for url in self._addresses:
-            if not probes.is_listening(url):
+            if not _is_listening(url):
                 return "Nothing listens at {}:{}.".format(*origin_of(url))
         if (launch := self._options.launch) and launch.ready:
             try:
-                probes.get(self._loop, self.fill(launch.ready), self._authorization(launch.ready))
+                _get(self._loop, self.fill(launch.ready), self._authorization(launch.ready))
             except Fault as fault:
                 if fault.kind == "fatal":
                     raise
@@ -293,7 +301,7 @@ class Deployment:
     def _fetch_version(self) -> HttpReply:
         version = self._options.version
         url, token_env = (version.url, version.token_env) if version else ("", None)
-        return probes.get(self._loop, self.fill(url), self._authorization(url, token_env))
+        return _get(self._loop, self.fill(url), self._authorization(url, token_env))
 
     def _token_env_for(self, url: str) -> str | None:
         """The target's token goes only to the target's own host and port."""
@@ -303,3 +311,33 @@ class Deployment:
         if (token_env := token_env or self._token_env_for(url)) is None:
             return {}
         return {"Authorization": f"Bearer {read_secret(token_env, 'a bearer token')}"}
+
+
+_PATIENCE_S = 10
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _is_listening(url: str) -> bool:
+    try:
+        with socket.create_connection(origin_of(url), timeout=_PATIENCE_S):
+            return True
+    except OSError:
+        return False
+
+
+def _get(loop: EventLoop, url: str, headers: Mapping[str, str]) -> HttpReply:
+    """One try, on a new connection, so that a rolling deployment shows its other instances."""
+
+    async def once() -> HttpReply:
+        transport = HttpTransport(CallOptions.model_validate({"timeout": _PATIENCE_S}), headers)
+        try:
+            return await transport.send("GET", url, headers={"Cache-Control": "no-cache"})
+        finally:
+            await transport.close()
+
+    return loop.run(once)

@@ -3,7 +3,9 @@
 import json
 import logging
 import os
+import re
 import selectors
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,18 +14,141 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, Self
 
 import msgspec
+from pydantic import BeforeValidator, Field, model_validator
 
-from rag_eval_pipeline.errors import StoreError, TargetError
+from rag_eval_pipeline.credentials import REDACTED, protect_variable
+from rag_eval_pipeline.credentials.shapes import (
+    PASSWORD_IN_URL,
+    has_secret_word,
+    hints_at_credential,
+)
+from rag_eval_pipeline.errors import ConfigError, StoreError, TargetError, some_of
 from rag_eval_pipeline.git import Repository
-from rag_eval_pipeline.records import Document
+from rag_eval_pipeline.options import Options
+from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.targets.base import TargetContext
-from rag_eval_pipeline.targets.calls.logs import log_ending, read_log
 from rag_eval_pipeline.targets.deployment.checkout import check_out
-from rag_eval_pipeline.targets.deployment.options import LaunchOptions
-from rag_eval_pipeline.targets.deployment.placeholders import fill_command
+from rag_eval_pipeline.targets.fields import Address, VariableName, as_list, as_text
+from rag_eval_pipeline.targets.processes import log_ending, read_log
+from rag_eval_pipeline.targets.templates import PLAIN_PLACEHOLDER, fill_text
+
+Command = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+Commands = Annotated[tuple[Command, ...], BeforeValidator(as_list)]
+
+
+class LaunchOptions(Options):
+    """Shell commands that run in a checkout of the commit, in this order."""
+
+    build: Commands = ()
+    """One command or a list."""
+    start: Command | None = None
+    """Starts the system on {port}. Left out where the target starts it: MCP on stdio, Python."""
+    ready: Address | None = None
+    """A URL that answers 2xx once the system is ready. By default an open port is enough."""
+    ingest: Commands = ()
+    """Builds the index from {corpus}, a JSON Lines file."""
+    teardown: Commands = ()
+    """Runs at the end whatever happened, before the system is stopped."""
+    env: Annotated[tuple[VariableName, ...], BeforeValidator(as_list)] = ()
+    """The variables that are passed on to the commands. Each must be set."""
+    set_env: dict[VariableName, Annotated[str, BeforeValidator(as_text)]] = {}
+    """Further variables with their values, which may hold placeholders."""
+    builds_index: bool = False
+    """The system builds a new index by itself, as one that keeps it in memory does."""
+    submodules: bool = True
+    """Check out the commit's submodules too."""
+    ready_timeout: float = Field(default=120, gt=0)
+    """Seconds from `start` until the system must be ready."""
+    command_timeout: float = Field(default=3600, gt=0)
+    """Seconds for each build and ingest command."""
+    teardown_timeout: float = Field(default=120, gt=0)
+    """Seconds for each teardown command."""
+
+    @model_validator(mode="after")
+    def _tells_the_port(self) -> Self:
+        if self.ready and "{port}" in self.ready and not self.uses("port"):
+            raise ValueError("'ready' has {port}, but no command and nothing in 'set_env' has")
+        return self
+
+    def uses(self, placeholder: str) -> bool:
+        """Whether the system is told this value before it is asked."""
+        texts = (*self.build, self.start or "", *self.ingest, *self.set_env.values())
+        return any(f"{{{placeholder}}}" in text for text in texts)
+
+
+ALWAYS_PASSED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+
+
+def passed_on(launch: LaunchOptions) -> dict[str, str]:
+    """The variables under `env`. Their values are struck out from now on."""
+    if unset := [name for name in launch.env if not os.environ.get(name)]:
+        raise ConfigError(
+            f"launch.env names variables that are empty or not set: {some_of(unset, 10)}.",
+            "Set them, or take them off the list.",
+        )
+    named = {name: os.environ[name] for name in launch.env}
+    written = {name: value for name, value in launch.set_env.items() if hints_at_credential(name)}
+    for name, value in (named | written).items():
+        protect_variable(name, value)
+    return named
+
+
+def child_environment(launch: LaunchOptions, values: Mapping[str, str]) -> dict[str, str]:
+    minimum = {name: os.environ[name] for name in ALWAYS_PASSED if name in os.environ}
+    given = {name: fill_text(value, values) for name, value in launch.set_env.items()}
+    return minimum | passed_on(launch) | given
+
+
+def described(launch: LaunchOptions) -> dict[str, object]:
+    """For the fingerprint: a variable that is passed on, such as a model's name, shapes replies."""
+    return {
+        "env": {
+            name: REDACTED
+            if has_secret_word(name)
+            else f"sha256:{digest(_without_secret(name, os.environ.get(name, '')))[:8]}"
+            for name in launch.env
+        },
+        "set_env": {name: _without_secret(name, value) for name, value in launch.set_env.items()},
+    }
+
+
+def _without_secret(name: str, value: str) -> str:
+    return REDACTED if has_secret_word(name) else PASSWORD_IN_URL.sub("://", value)
+
+
+_SHELL_TOKEN = re.compile(rf"{PLAIN_PLACEHOLDER}|\\[\\\"]|\\'|['\"]")
+# By the quote that is open: how a variable is spelt so that it stays one word.
+_REFERENCES = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}
+
+
+def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The command, and the variables that carry the values which the shell must not read."""
+    variables: dict[str, str] = {}
+    quote = ""
+
+    def replace(found: re.Match[str]) -> str:
+        nonlocal quote
+        name, token = found["name"], found[0]
+        if name is None:
+            # Between single quotes a backslash escapes nothing.
+            mark = token[-1] if quote == "'" else token
+            if mark in ("'", '"') and quote in ("", mark):
+                quote = "" if quote else mark
+            return token
+        if name not in values:
+            return token
+        if shlex.quote(values[name]) == values[name]:
+            return values[name]
+        variable = f"RAG_EVAL_LAUNCH_{name.upper()}"
+        variables[variable] = values[name]
+        return _REFERENCES[quote] % variable
+
+    return _SHELL_TOKEN.sub(replace, command), variables
+
 
 _WARDEN = Path(__file__).with_name("warden.py")
 
@@ -149,7 +274,7 @@ class LaunchError(TargetError):
     """The commit does not build, start or ingest. Another commit may."""
 
 
-class Launch:
+class CommitLaunch:
     """`unready` says why the system cannot be asked yet, or returns None."""
 
     def __init__(

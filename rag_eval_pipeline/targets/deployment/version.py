@@ -5,15 +5,19 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from pydantic import Field, model_validator
+
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import TargetError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.deployment.options import VersionOptions
-from rag_eval_pipeline.targets.mapping.options import value_at
+from rag_eval_pipeline.options import Options
+from rag_eval_pipeline.targets.calls import Fault
+from rag_eval_pipeline.targets.fields import Address, JsonPath, VariableName
+from rag_eval_pipeline.targets.reply_mapping import value_at
+from rag_eval_pipeline.targets.transport import HttpReply
 
 # Alone, or as `git describe` and package versions write it: v1.2-3-gabc1234, 1.2+abc1234.
 _SHA = re.compile(r"(?<![0-9a-z])g?([0-9a-f]{7,64})(?![0-9a-z])")
@@ -24,6 +28,28 @@ _USUAL_NAMES = (
 _POLL_S, _SLOWEST_POLL_S = 0.1, 5
 _TRIES_AT_THE_END = 6
 _REMEDY = "Deploy the commit, or name the deployed one with --commit."
+
+
+class VersionOptions(Options):
+    """An endpoint that tells which commit is running. A bare URL stands for `{url: ...}`."""
+
+    url: Address
+    path: JsonPath | None = None
+    """Where the commit is in a JSON reply. By default, under one of the usual names."""
+    header: str | None = None
+    """The response header that holds the commit, in place of the body."""
+    index_path: JsonPath | None = None
+    """Where the reply has the commit that built the index."""
+    token_env: VariableName | None = None
+    """Holds a bearer token. By default the target's, if both are at the same host and port."""
+    timeout: float = Field(default=300, gt=0)
+    """Seconds to wait for the commit to be deployed."""
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.path and self.header:
+            raise ValueError("give 'path' or 'header', not both")
+        return self
 
 
 @dataclass(frozen=True)
@@ -47,7 +73,7 @@ def names_commit(said: str, commit: Commit) -> bool:
 def as_shown(said: str) -> str:
     """A version may stand in any message, unlike whatever else the endpoint may have sent."""
     is_version = re.fullmatch(r"[\w.+-]{1,80}", said) and _SHA.search(said.lower())
-    return f"«{said}»" if is_version else excerpt(said)
+    return f"«{said}»" if is_version else withhold(said)
 
 
 class VersionEndpoint:

@@ -1,23 +1,97 @@
 """One connection to an MCP server, made again when it is lost. Every failure is a `Fault`."""
 
 import asyncio
+import functools
+import importlib
 import json
 import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rag_eval_pipeline.targets.calls import faults
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.logs import log_ending
+from rag_eval_pipeline.credentials.withheld import withhold
+from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.targets.base import SampledText, SamplingRequest
+from rag_eval_pipeline.targets.calls import (
+    Caller,
+    Fault,
+    in_daemon_thread,
+    size_fault,
+    timeout_fault,
+)
 from rag_eval_pipeline.targets.live import timed
-from rag_eval_pipeline.targets.mapping.options import decoded
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
-from rag_eval_pipeline.targets.mcp.sampling import SamplingCallback
 from rag_eval_pipeline.targets.mcp.schemas import Tool
-from rag_eval_pipeline.targets.mcp.transports import Place, transport_to
+from rag_eval_pipeline.targets.mcp.transports import ServerPlace, transport_to
+from rag_eval_pipeline.targets.processes import log_ending
+from rag_eval_pipeline.targets.reply_mapping import decoded
 
 if TYPE_CHECKING:
     from mcp import Client, types
+
+
+Sampler = Callable[[SamplingRequest], SampledText]
+
+
+class SamplingCallback:
+    """Keeps count of its failures, because a server may dress one up as an answer."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self.failures = 0
+        self.last_failure = ""
+
+    async def __call__(
+        self, context: Any, params: "types.CreateMessageRequestParams"
+    ) -> "types.CreateMessageResult | types.ErrorData":
+        from mcp import types
+
+        try:
+            messages = tuple((one.role, _text_of(one.content)) for one in params.messages)
+            request = SamplingRequest(messages, params.system_prompt, params.max_tokens)
+            sampled = await in_daemon_thread(lambda: self._sampler(request))
+            content = types.TextContent(type="text", text=sampled.text)
+        except Exception as error:
+            self.failures += 1
+            self.last_failure = withhold(f"{type(error).__name__}: {error}")
+            # The reason stays here: it is about the evaluator's model and account.
+            return types.ErrorData(code=types.INTERNAL_ERROR, message="Sampling failed.")
+        return types.CreateMessageResult(
+            role="assistant", content=content, model=sampled.model, stop_reason="endTurn"
+        )
+
+
+def scripted_sampler(name: str, folder: Path) -> Sampler:
+    """`name` is module:function; the function takes a SamplingRequest and returns text."""
+    module, _, attributes = name.partition(":")
+    sys.path.insert(0, str(folder))
+    try:
+        importlib.invalidate_caches()
+        function: Any = functools.reduce(
+            getattr, attributes.split("."), importlib.import_module(module)
+        )
+    except Exception as error:
+        raise ConfigError(
+            f"sampling: {name} cannot be loaded: {type(error).__name__}: {error}.",
+            "The module is looked for beside the configuration.",
+        ) from error
+    finally:
+        sys.path.remove(str(folder))
+
+    def sample(request: SamplingRequest) -> SampledText:
+        written = function(request)
+        return written if isinstance(written, SampledText) else SampledText(written, name)
+
+    return sample
+
+
+def _text_of(content: Any) -> str:
+    blocks = content if isinstance(content, list) else [content]
+    if others := [block.type for block in blocks if block.type != "text"]:
+        raise ValueError(f"the request holds {others[0]} content, and only text is supported")
+    return "\n".join(block.text for block in blocks)
+
 
 _CLOSING_S = 8
 _MOST_PAGES = 100
@@ -26,7 +100,7 @@ _PERMANENT_CODES = (-32601, -32602)
 _PARSE_ERROR = -32700
 
 
-class _Session:
+class _OpenClient:
     """The SDK's client must be opened and closed by one task, which this object owns."""
 
     def __init__(self, client: "Client") -> None:
@@ -61,12 +135,12 @@ class _Session:
 
 class Connection:
     def __init__(
-        self, options: ServerOptions, place: Place, sampling: SamplingCallback | None = None
+        self, options: ServerOptions, place: ServerPlace, sampling: SamplingCallback | None = None
     ) -> None:
         self._options = options
         self._place = place
         self._sampling = sampling
-        self._session: _Session | None = None
+        self._session: _OpenClient | None = None
         self._connecting = asyncio.Lock()
 
     async def tools(self) -> dict[str, Tool]:
@@ -103,7 +177,7 @@ class Connection:
         self._refuse_if_sampling_failed(failures)
         texts = [block.text for block in result.content if block.type == "text"]
         if result.is_error:
-            raise Fault(f"The tool '{tool}' failed: {excerpt(' '.join(texts))}", kind="transient")
+            raise Fault(f"The tool '{tool}' failed: {withhold(' '.join(texts))}", kind="transient")
         if result.structured_content is None and result.content and not texts:
             # Read as an empty list, it would be scored as a search that found nothing.
             raise Fault(
@@ -113,7 +187,7 @@ class Connection:
         document = _as_data(result, texts)
         size = len(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
         if size > self._options.max_reply_bytes:
-            raise faults.size_fault(name, self._options)
+            raise size_fault(name, self._options)
         return document, latency_ms
 
     async def close(self) -> None:
@@ -121,7 +195,7 @@ class Connection:
             self._session = None
             await session.close()
 
-    async def _connected(self) -> _Session:
+    async def _connected(self) -> _OpenClient:
         async with self._connecting:
             if self._session and not self._session.lost:
                 return self._session
@@ -134,7 +208,7 @@ class Connection:
                         raise
             return await self._connect(self._options.protocol)
 
-    async def _connect(self, mode: str) -> _Session:
+    async def _connect(self, mode: str) -> _OpenClient:
         from mcp import Client
 
         await self.close()
@@ -148,7 +222,7 @@ class Connection:
             # The mapping decides what a result needs; real clients are as lenient.
             validate_tool_results=False,
         )
-        session = self._session = _Session(client)
+        session = self._session = _OpenClient(client)
         try:
             await asyncio.wait_for(
                 session.tools, options.timeout if options.url else options.start_timeout
@@ -158,7 +232,7 @@ class Connection:
             raise self._connecting_fault(error, session) from None
         return session
 
-    def _connecting_fault(self, error: Exception, session: _Session) -> Fault:
+    def _connecting_fault(self, error: Exception, session: _OpenClient) -> Fault:
         url = self._place.deployed(self._options.url or "").partition("?")[0]
         if url:
             fault = self._fault(error, f"the MCP handshake with {url}", session.seen, session)
@@ -173,14 +247,14 @@ class Connection:
             return Fault(fault.cause, fault.remedy, kind="permanent")
         return fault
 
-    def _fault(self, error: Exception, call: str, seen: list[Fault], session: _Session) -> Fault:
+    def _fault(self, error: Exception, call: str, seen: list[Fault], session: _OpenClient) -> Fault:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
         from rag_eval_pipeline.targets.mcp.transports import network_fault
 
         inner = _innermost(error)
         if isinstance(inner, TimeoutError):
-            return faults.timeout_fault(f"The call to {call}", self._options)
+            return timeout_fault(f"The call to {call}", self._options)
         if isinstance(inner, SessionNotFoundError):
             session.lost = True
             return Fault(f"The server forgot the session during {call}.", kind="transient")
@@ -195,7 +269,7 @@ class Connection:
             # The SDK's message quotes scraps of the reply, which could be half of a secret.
             return Fault(f"The reply to {call} is not valid MCP.", kind="transient")
         return Fault(
-            f"The call to {call} failed: {excerpt(str(inner) or type(inner).__name__)}",
+            f"The call to {call} failed: {withhold(str(inner) or type(inner).__name__)}",
             kind="permanent" if code in _PERMANENT_CODES else "transient",
         )
 

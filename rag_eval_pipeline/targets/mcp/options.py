@@ -1,17 +1,18 @@
-"""The options of an mcp target."""
+"""The options of an mcp target, and the presets for particular tools."""
 
 import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.credentials.written import refuse_written_secrets
 from rag_eval_pipeline.errors import ConfigError, suggest
 from rag_eval_pipeline.options import over
-from rag_eval_pipeline.targets.calls.options import CallOptions
+from rag_eval_pipeline.targets.calls import CallOptions, Fault
 from rag_eval_pipeline.targets.fields import (
     AccessOptions,
     Address,
@@ -22,8 +23,121 @@ from rag_eval_pipeline.targets.fields import (
     refuse_secrets_in_url,
 )
 from rag_eval_pipeline.targets.live import LiveOptions
-from rag_eval_pipeline.targets.mapping.templates import check_template, placeholders
-from rag_eval_pipeline.targets.mcp.presets import PRESETS, ToolPreset
+from rag_eval_pipeline.targets.templates import check_template, placeholders
+
+_NEXTCLOUD_SOURCE = {"text": "excerpt"}
+_MOST_ROWS = 100
+_ROWS_FOR_A_NOTE = 10
+
+
+class ToolPreset:
+    """Leaves everything as the schema and the options have it."""
+
+    reply: ClassVar[Mapping[str, Any]] = {}
+    # False where `reply` is only a list of guesses, which a real result should replace.
+    knows_the_result: ClassVar[bool] = False
+    needs_sampling: ClassVar[bool] = False
+    # Said when the server lacks the tool.
+    if_missing: ClassVar[str] = ""
+
+    def arguments(
+        self, accepted: Mapping[str, Any], given: Mapping[str, Any], k: int
+    ) -> dict[str, Any]:
+        """Defaults. Those that this server's schema does not accept are left out afterwards."""
+        return {}
+
+    def adjust(self, result: Any, sent: Mapping[str, Any], k: int) -> Any:
+        """The result as `reply` is to read it. Raises a `Fault` for a failure in disguise."""
+        return result
+
+
+class _SearchContext(ToolPreset):
+    reply = {
+        "sources": ["sources", "results", "chunks"],
+        "source": {
+            "id": ["source", "document_id", "doc_id", "id"],
+            "chunk_id": ["chunk_id", "id"],
+            "text": ["text", "content"],
+        },
+    }
+
+
+class _NextcloudSearch(ToolPreset):
+    reply = {"sources": "results", "source": _NEXTCLOUD_SOURCE}
+    knows_the_result = True
+    if_missing = "Start the server with ENABLE_SEMANTIC_SEARCH=true."
+
+    def arguments(
+        self, accepted: Mapping[str, Any], given: Mapping[str, Any], k: int
+    ) -> dict[str, Any]:
+        # Old releases cut at a score of 0.7 by default, which no fused score reaches.
+        defaults = {"score_threshold": 0.0, "doc_types": ["note"], "granularity": "document"}
+        if given.get("granularity", "granularity" in accepted):
+            return defaults
+        # Rows are chunks, and one long note can fill them all.
+        return defaults | {"limit": max(k, min(_MOST_ROWS, _ROWS_FOR_A_NOTE * k))}
+
+    def adjust(self, result: Any, sent: Mapping[str, Any], k: int) -> Any:
+        rows = _rows(result, "results")
+        if rows is None:
+            return result
+        if sent.get("granularity") != "chunk":
+            best: dict[str, Any] = {}
+            for row in rows:
+                best.setdefault(str(row.get("id")), row)
+            rows = list(best.values())[:k]
+        return result | {"results": rows}
+
+
+class _NextcloudAnswer(ToolPreset):
+    reply = {
+        "answer": "generated_answer",
+        "source": _NEXTCLOUD_SOURCE,
+        "metadata": {"model": "model_used"},
+    }
+    knows_the_result = True
+    needs_sampling = True
+    if_missing = "nextcloud-mcp-server had it up to 0.154.2; later releases only search."
+
+    def arguments(
+        self, accepted: Mapping[str, Any], given: Mapping[str, Any], k: int
+    ) -> dict[str, Any]:
+        return {"score_threshold": 0.0}
+
+    def adjust(self, result: Any, sent: Mapping[str, Any], k: int) -> Any:
+        rows = _rows(result, "sources")
+        if rows is None:
+            return result
+        method = str(result.get("search_method"))
+        if method == "semantic_sampling" and result.get("model_used"):
+            return result | {"sources": rows}
+        if method == "semantic_sampling" and not rows:
+            return result | {"generated_answer": None, "abstained": True}
+        raise Fault(
+            f"The tool apologised in place of an answer ({withhold(method)}): "
+            f"{withhold(str(result.get('generated_answer')))}",
+            kind="permanent" if method.endswith(("unsupported", "declined")) else "transient",
+        )
+
+
+def _rows(result: Any, name: str) -> list[dict[str, Any]] | None:
+    """Ids are unique only within a type, so file 812 must not pass for note 812."""
+    rows = result.get(name) if isinstance(result, dict) else None
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        return None
+    return [
+        row
+        if row.get("doc_type") in (None, "note")
+        else row | {"id": f"{row['doc_type']}:{row.get('id')}"}
+        for row in rows
+    ]
+
+
+PRESETS: dict[str, ToolPreset] = {
+    "nc_semantic_search": _NextcloudSearch(),
+    "nc_semantic_search_answer": _NextcloudAnswer(),
+    "search_context": _SearchContext(),
+}
 
 
 def _words(given: Any) -> Any:

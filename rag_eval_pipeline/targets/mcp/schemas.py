@@ -7,15 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError, some_of, suggest
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.paths import each_path, root_of
 from rag_eval_pipeline.records import Request
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import CONTENT_FIELDS
-from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind, placeholders
-from rag_eval_pipeline.targets.mcp.presets import ToolPreset
+from rag_eval_pipeline.targets.calls import Fault
+from rag_eval_pipeline.targets.mcp.options import ToolPreset
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import CONTENT_FIELDS
+from rag_eval_pipeline.targets.templates import Filling, left_behind, placeholders
 
 Schema = Mapping[str, Any]
 # A placeholder, and the names of the arguments that take it, without case or separators.
@@ -138,7 +139,7 @@ class Arguments:
             # An argument that is missing may still come from a case's filters.
             if whole or error.validator != "required":
                 place = "".join(f"{part}: " for part in error.path)
-                said = f"{place}{excerpt(error.message)}"
+                said = f"{place}{withhold(error.message)}"
                 return f"The tool '{self._tool.name}' refuses these arguments: {said}."
         return None
 

@@ -4,22 +4,21 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError, suggest
 from rag_eval_pipeline.inputs.paths import NOT_FOUND, each_path, pick
 from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.records import Reply, Request
 from rag_eval_pipeline.targets.base import TargetContext
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
+from rag_eval_pipeline.targets.calls import Caller, Fault
 from rag_eval_pipeline.targets.live import Answered, LiveTarget
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping, decoded
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
-from rag_eval_pipeline.targets.mapping.templates import Filling, placeholders, read_secrets
-from rag_eval_pipeline.targets.mcp.connection import Connection
+from rag_eval_pipeline.targets.mcp.connection import Connection, SamplingCallback, scripted_sampler
 from rag_eval_pipeline.targets.mcp.options import McpOptions, split_tools
-from rag_eval_pipeline.targets.mcp.sampling import SamplingCallback, scripted_sampler
 from rag_eval_pipeline.targets.mcp.schemas import Arguments, check_result_mapping, reads_wrapper
-from rag_eval_pipeline.targets.mcp.transports import Place, check_secrets
+from rag_eval_pipeline.targets.mcp.transports import ServerPlace, check_secrets
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping, decoded
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
+from rag_eval_pipeline.targets.templates import Filling, placeholders, read_secrets
 
 
 class McpTarget(LiveTarget[McpOptions]):
@@ -115,7 +114,9 @@ class McpTarget(LiveTarget[McpOptions]):
     def _connection(self) -> Connection:
         if self._opened is None:
             deployment = self.deployment
-            place = Place(deployment.folder, self.log, deployment.environment, deployment.fill)
+            place = ServerPlace(
+                deployment.folder, self.log, deployment.environment, deployment.fill
+            )
             self._opened = Connection(self.options, place, self._sampling)
         return self._opened
 
@@ -142,7 +143,7 @@ class ResultReader:
         if isinstance(document, str) and mapping.answer != "$":
             # Prose could be an answer, passages or an error, and nothing says which.
             raise Fault(
-                f"{self._what} is plain text: {excerpt(document)}",
+                f"{self._what} is plain text: {withhold(document)}",
                 "If that is its answer, set 'reply: {answer: $}'.",
             )
         return self._reader.read(

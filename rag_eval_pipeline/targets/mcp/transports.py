@@ -12,15 +12,23 @@ from urllib.parse import quote
 
 import httpx2
 
-from rag_eval_pipeline.credentials.striking import protect_variable
+from rag_eval_pipeline.credentials import protect_variable
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.records import Request
-from rag_eval_pipeline.targets.calls import faults, transport
-from rag_eval_pipeline.targets.calls.children import kill_group
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.options import CallOptions
-from rag_eval_pipeline.targets.mapping.templates import Filling, read_secrets
+from rag_eval_pipeline.targets.calls import (
+    CallOptions,
+    Fault,
+    broken_fault,
+    connect_fault,
+    redirect_fault,
+    size_fault,
+    status_fault,
+)
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
+from rag_eval_pipeline.targets.processes import kill_group
+from rag_eval_pipeline.targets.templates import Filling, read_secrets
+from rag_eval_pipeline.targets.transport import CONNECT_S, LOOPBACK, certificates
 
 # The SDK sends each message in the context of its caller, who finds here what became of it.
 SEEN: ContextVar[list[Fault]] = ContextVar("faults seen")
@@ -39,17 +47,17 @@ def watched_client(
         seen, status = SEEN.get([]), response.status_code
         seen.clear()
         if isinstance(response.stream, httpx2.AsyncByteStream):
-            too_large = faults.size_fault(call, options)
+            too_large = size_fault(call, options)
             response.stream = _Limited(response.stream, options.max_reply_bytes, too_large, seen)
         if response.has_redirect_location:
-            seen.append(faults.redirect_fault(status, call, response.headers["location"]))
+            seen.append(redirect_fault(status, call, response.headers["location"]))
         elif response.is_error:
             await response.aread()
             wait = response.headers.get("retry-after")
-            seen.append(faults.status_fault(status, call, response.text, wait))
+            seen.append(status_fault(status, call, response.text, wait))
         elif status == 200 and not response.headers.get("content-type", "").startswith(_READABLE):
             await response.aread()
-            cause = f"The reply (HTTP 200) to {call} is not MCP: {excerpt(response.text)}"
+            cause = f"The reply (HTTP 200) to {call} is not MCP: {withhold(response.text)}"
             seen.append(Fault(cause, kind="transient"))
 
     return httpx2.AsyncClient(
@@ -57,19 +65,19 @@ def watched_client(
         headers=[
             (n.encode(), v.encode()) for n, v in {"Accept-Encoding": "identity", **headers}.items()
         ],
-        verify=transport.certificates(),
-        timeout=httpx2.Timeout(None, connect=transport.CONNECT_S),
+        verify=certificates(),
+        timeout=httpx2.Timeout(None, connect=CONNECT_S),
         limits=httpx2.Limits(max_connections=None),
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-        trust_env=httpx2.URL(url).host not in transport.LOOPBACK,
+        trust_env=httpx2.URL(url).host not in LOOPBACK,
         event_hooks={"response": [watch]},
     )
 
 
 def network_fault(error: BaseException | None, call: str) -> Fault | None:
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return faults.connect_fault(call, error)
-    return faults.broken_fault(call, error) if isinstance(error, httpx2.RequestError) else None
+        return connect_fault(call, error)
+    return broken_fault(call, error) if isinstance(error, httpx2.RequestError) else None
 
 
 class _Limited(httpx2.AsyncByteStream):
@@ -98,7 +106,7 @@ _NOTING_THE_PID = ("/bin/sh", "-c", 'echo $$ > "$0"; exec "$@"')
 
 
 @dataclass(frozen=True)
-class Place:
+class ServerPlace:
     """Where a server on stdio runs."""
 
     folder: Path
@@ -113,7 +121,7 @@ def check_secrets(options: ServerOptions) -> None:
     _passed_on(options)
 
 
-def transport_to(options: ServerOptions, place: Place) -> Any:
+def transport_to(options: ServerOptions, place: ServerPlace) -> Any:
     filling = Filling(Request("", ""), 0, place.deployed)
     return _http(options, filling) if options.url else _stdio(options, filling, place)
 
@@ -134,7 +142,9 @@ async def _http(options: ServerOptions, filling: Filling) -> AsyncIterator[Any]:
 
 
 @asynccontextmanager
-async def _stdio(options: ServerOptions, filling: Filling, place: Place) -> AsyncIterator[Any]:
+async def _stdio(
+    options: ServerOptions, filling: Filling, place: ServerPlace
+) -> AsyncIterator[Any]:
     from mcp import StdioServerParameters, stdio_client
 
     pid_file = place.log.with_suffix(".pid")

@@ -18,18 +18,28 @@ from typing import Any
 
 from pydantic import Field
 
-from rag_eval_pipeline.credentials.striking import protect_inherited
+from rag_eval_pipeline.credentials import protect_inherited
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.targets.base import TargetContext
-from rag_eval_pipeline.targets.calls import faults
-from rag_eval_pipeline.targets.calls.children import kill_group
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.logs import log_ending
+from rag_eval_pipeline.targets.calls import (
+    Fault,
+    FaultKind,
+    kind_of_status,
+    size_fault,
+    timeout_fault,
+)
 from rag_eval_pipeline.targets.fields import FunctionName, Texts
 from rag_eval_pipeline.targets.live import Answered, LiveOptions, LiveTarget, timed
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
-from rag_eval_pipeline.targets.mapping.templates import Filling, left_behind
-from rag_eval_pipeline.targets.python.keywords import K_NAMES, keywords_for, placeholders_of
+from rag_eval_pipeline.targets.processes import kill_group, log_ending
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
+from rag_eval_pipeline.targets.templates import (
+    K_NAMES,
+    Filling,
+    keywords_for,
+    left_behind,
+    placeholders_of,
+)
 
 # The evaluator's side of the worker process.
 
@@ -185,9 +195,9 @@ class PythonTarget(LiveTarget[PythonOptions]):
             if self.options.concurrency == 1:
                 # Every later call would wait behind this one.
                 worker.kill()
-            raise faults.timeout_fault(name, self.options) from None
+            raise timeout_fault(name, self.options) from None
         if "too_large" in answer:
-            raise faults.size_fault(name, self.options)
+            raise size_fault(name, self.options)
         if "error" in answer:
             raise _raised(name, answer)
         result = answer["result"]
@@ -248,11 +258,11 @@ class PythonTarget(LiveTarget[PythonOptions]):
 
 def _raised(name: str, answer: dict[str, Any]) -> Fault:
     """An exception is retried if its HTTP status or its class says that it may pass."""
-    kind: faults.FaultKind = "permanent"
+    kind: FaultKind = "permanent"
     if answer["status"]:
-        kind = faults.kind_of_status(answer["status"])
+        kind = kind_of_status(answer["status"])
     elif any(map(_TRANSIENT.search, answer["classes"])):
         kind = "transient"
     place = f" at {answer['place']}" if answer["place"] else ""
     exception, _, said = answer["error"].partition(": ")
-    return Fault(f"{name} raised {exception}{place}: {excerpt(said, 500)}.", kind=kind)
+    return Fault(f"{name} raised {exception}{place}: {withhold(said, 500)}.", kind=kind)

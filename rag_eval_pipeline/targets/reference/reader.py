@@ -13,8 +13,11 @@ from rag_eval_pipeline.models.sentences import sentence_spans
 from rag_eval_pipeline.models.terms import is_unspaced, load_bm25s, terms
 from rag_eval_pipeline.records import Citation, Document, Reply, Source, Turn
 from rag_eval_pipeline.targets.reference.options import ReaderOptions
-from rag_eval_pipeline.targets.reference.passages import bounded_sentences, with_start_bytes
-from rag_eval_pipeline.targets.reference.retriever import recent_words
+from rag_eval_pipeline.targets.reference.retriever import (
+    bounded_sentences,
+    recent_words,
+    with_start_bytes,
+)
 
 _LONGEST = 600
 # What a word of the question counts for when it is near the sentence, not in it.

@@ -1,7 +1,10 @@
-"""Finds the passages that best match a question."""
+"""Cuts documents into passages, and finds those that best match a question."""
 
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Protocol
 
@@ -10,10 +13,80 @@ from numpy.typing import NDArray
 
 from rag_eval_pipeline.errors import ConfigError, ModelError
 from rag_eval_pipeline.inputs.filters import matches, refuse_joins
+from rag_eval_pipeline.models.sentences import sentence_spans
 from rag_eval_pipeline.models.terms import load_bm25s, terms
 from rag_eval_pipeline.records import Document, Source, Turn, digest
 from rag_eval_pipeline.targets.reference.options import ReferenceOptions
-from rag_eval_pipeline.targets.reference.passages import passages_of
+
+Span = tuple[int, int]
+
+_WORD_START = re.compile(r"(?<!\S)\S|[\u3041-\u9fff]")
+
+
+@dataclass(frozen=True, slots=True)
+class SearchedPassage:
+    """A whole document, or a chunk of one."""
+
+    document: Document
+    text: str
+    chunk_id: str | None = None
+    start_byte: int = 0
+
+    def searched_text(self, fields: Sequence[str]) -> str:
+        parts = {"title": self.document.title, "text": self.text}
+        return " ".join(part for name, part in parts.items() if name in fields and part)
+
+    def source(self, score: float) -> Source:
+        return Source(self.document.id, self.chunk_id, self.text, score, self.start_byte)
+
+
+def passages_of(
+    document: Document, size: int | None, overlap: int = 0
+) -> Iterator[SearchedPassage]:
+    """Chunks of at most `size` characters, cut between sentences where they fit."""
+    if size is None:
+        yield SearchedPassage(document, document.text)
+        return
+    spans = _packed(document.text, size, overlap)
+    for number, (chunk, start_byte) in enumerate(with_start_bytes(document.text, spans)):
+        yield SearchedPassage(document, chunk, f"{document.id}#{number}", start_byte)
+
+
+def with_start_bytes(text: str, spans: Iterable[Span]) -> Iterator[tuple[str, int]]:
+    """The text of each span, and where it starts in UTF-8. The spans are in order."""
+    previous = start_byte = 0
+    for start, end in spans:
+        start_byte += len(text[previous:start].encode())
+        previous = start
+        yield text[start:end], start_byte
+
+
+def bounded_sentences(text: str, size: int) -> Iterator[Span]:
+    """Sentences; one that is longer than `size` is cut between words, or else anywhere."""
+    piece = re.compile(rf"(?=\S)(?:.{{1,{size}}}(?<=\S)(?!\S)|\S{{{size}}})", re.DOTALL)
+    for start, end in sentence_spans(text):
+        if end - start <= size:
+            yield start, end
+        else:
+            yield from (match.span() for match in piece.finditer(text, start, end))
+
+
+def _packed(text: str, size: int, overlap: int) -> Iterator[Span]:
+    sentences = list(bounded_sentences(text, size))
+    starts = [start for start, _ in sentences]
+    # A document with no text is one empty chunk, which is still found by its title.
+    start, end = sentences[0] if sentences else (0, 0)
+    for following_start, following_end in sentences[1:]:
+        if following_end - start > size:
+            yield start, end
+            earliest = max(end - overlap, following_end - size)
+            start = starts[bisect_left(starts, earliest)]
+            # Whole sentences are repeated if any fit, and otherwise words.
+            if start == following_start and (word := _WORD_START.search(text, earliest, end)):
+                start = word.start()
+        end = following_end
+    yield start, end
+
 
 # The two ways to score every passage against a text.
 
@@ -26,7 +99,7 @@ class Embedder(Protocol):
         """One row for each text, all of one length."""
 
 
-class Index(Protocol):
+class PassageIndex(Protocol):
     # A passage that scores no more than this has nothing to do with the text.
     floor: float
 
@@ -139,7 +212,7 @@ class Retriever:
         texts = [passage.searched_text(options.fields) for passage in self.passages]
         self._searchable = np.array([bool(text.strip()) for text in texts], np.bool_)
         self._allowed_by_filter: dict[str, NDArray[np.bool_]] = {}
-        self._indexes: list[Index] = []
+        self._indexes: list[PassageIndex] = []
         if options.retriever != "dense":
             self._indexes.append(Bm25Index(texts, options.language, options.k1, options.b))
         if options.retriever != "bm25":
@@ -213,7 +286,9 @@ class Retriever:
         return chain(head, tail)
 
 
-def _matching(index: Index, question: str, earlier: str, allowed: NDArray[np.bool_]) -> Scores:
+def _matching(
+    index: PassageIndex, question: str, earlier: str, allowed: NDArray[np.bool_]
+) -> Scores:
     """Every passage's score; minus infinity for those that are not to be returned."""
     scores = index.scores(question)
     if earlier:

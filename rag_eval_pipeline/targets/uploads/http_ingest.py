@@ -11,23 +11,22 @@ from rag_eval_pipeline.credentials import read_secret
 from rag_eval_pipeline.credentials.written import fill_headers
 from rag_eval_pipeline.errors import ConfigError, some_of
 from rag_eval_pipeline.records import Document, digest
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.deployment.placeholders import fill_text
+from rag_eval_pipeline.targets.calls import Fault
 from rag_eval_pipeline.targets.fields import same_site
-from rag_eval_pipeline.targets.mapping.options import decoded, value_at, values_at
-from rag_eval_pipeline.targets.mapping.reader import says_it_failed
+from rag_eval_pipeline.targets.reply_mapping import decoded, value_at, values_at
+from rag_eval_pipeline.targets.reply_reader import says_it_failed
+from rag_eval_pipeline.targets.templates import fill_data, fill_text, fill_url
+from rag_eval_pipeline.targets.transport import HttpReply
 from rag_eval_pipeline.targets.uploads.destination import (
     Destination,
     IndexStatus,
-    Plan,
     Removal,
+    Sent,
     Surroundings,
+    UploadPlan,
 )
-from rag_eval_pipeline.targets.uploads.history import Sent
-from rag_eval_pipeline.targets.uploads.indexing import IndexGauge, Reading
+from rag_eval_pipeline.targets.uploads.indexing import IndexGauge, IndexReading
 from rag_eval_pipeline.targets.uploads.options import HttpUpload, ListRequest, StatusRequest
-from rag_eval_pipeline.targets.uploads.templates import fill_data, fill_url
 
 _GONE = (404, 410)
 # They differ from run to run, and the documents that are sent do not.
@@ -114,8 +113,8 @@ class HttpIngest(Destination[HttpUpload]):
             if owner not in sent.setdefault(id_, Sent([])).owners:
                 sent[id_].owners.append(owner)
 
-    async def survey(self) -> Plan:
-        options, sent, plan = self.options, self.history.documents, Plan()
+    async def survey(self) -> UploadPlan:
+        options, sent, plan = self.options, self.history.documents, UploadPlan()
         there = await self._list(options.list) if options.list else self._remembered()
         self._size = sum(map(len, there.values()))
         for id_, wanted in self._wanted.items():
@@ -246,10 +245,10 @@ class HttpIngest(Destination[HttpUpload]):
             remedy="Add 'status' under 'upload', or 'synchronous: true' if it indexes at once.",
         )
 
-    async def _reading(self, status: StatusRequest) -> Reading:
+    async def _reading(self, status: StatusRequest) -> IndexReading:
         url = fill_url(status.url, self.surroundings.values)
         reply = await self.caller.call(partial(self._get, url, None))
-        return Reading(
+        return IndexReading(
             documents=count_at(status.documents, reply) if status.documents else None,
             pending=count_at(status.pending, reply) if status.pending else 0,
         )

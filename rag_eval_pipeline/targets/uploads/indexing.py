@@ -8,17 +8,26 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
+
 from rag_eval_pipeline.errors import TargetError, counted
 from rag_eval_pipeline.progress import Progress
-from rag_eval_pipeline.targets.uploads.history import Unindexed
 
 _POLL_S, _SLOWEST_POLL_S = 0.1, 5
 # In scan intervals. A scanner may keep a vanished document for a few scans, in case it returns.
 _UNTIL_SEEN, _UNTIL_DROPPED = 1.5, 3.5
 
 
+class Unindexed(msgspec.Struct):
+    """Kinds of change that were made, and that the index has not been seen to take in."""
+
+    created: bool = False
+    updated: bool = False
+    removed: bool = False
+
+
 @dataclass(frozen=True)
-class Reading:
+class IndexReading:
     documents: int | None = None
     chunks: int | None = None
     # Accepted, and not yet indexed.
@@ -28,7 +37,7 @@ class Reading:
 @dataclass(frozen=True)
 class IndexGauge:
     # None where the target does not report on its index.
-    read: Callable[[], Reading | None]
+    read: Callable[[], IndexReading | None]
     scan_interval: float
     # The target counts a document as pending, or has indexed it, by the time that it replies.
     prompt: bool
@@ -42,7 +51,7 @@ class Expected:
     # By this run, after it made its updates: a scan that saw these has seen those.
     created: int
     unindexed: Unindexed
-    before: Reading | None
+    before: IndexReading | None
 
 
 def await_index(
@@ -75,13 +84,13 @@ def await_index(
     return f"The target does not report on its index. {gauge.remedy}"
 
 
-def _enough(reading: Reading, size: int) -> bool:
+def _enough(reading: IndexReading, size: int) -> bool:
     """Each document is at least one chunk; but enough chunks prove nothing."""
     count = reading.chunks if reading.documents is None else reading.documents
     return count is None or count >= size
 
 
-def _proves(reading: Reading, peak: int, expected: Expected) -> bool:
+def _proves(reading: IndexReading, peak: int, expected: Expected) -> bool:
     unindexed, before = expected.unindexed, expected.before
     if reading.documents is None or before is None or before.documents is None:
         return unindexed == Unindexed() and reading == before
@@ -99,7 +108,7 @@ def _proves(reading: Reading, peak: int, expected: Expected) -> bool:
     return bool(expected.created) or not unindexed.created
 
 
-def _doubt(reading: Reading, expected: Expected, waited: float) -> str:
+def _doubt(reading: IndexReading, expected: Expected, waited: float) -> str:
     if reading.documents is None:
         why = "it does not count documents"
     elif reading.documents > expected.size:
@@ -111,7 +120,7 @@ def _doubt(reading: Reading, expected: Expected, waited: float) -> str:
     return f"The index was idle after {waited:.0f} s, but {why}."
 
 
-def _stuck(reading: Reading, size: int, seconds: float) -> TargetError:
+def _stuck(reading: IndexReading, size: int, seconds: float) -> TargetError:
     held = {"documents": reading.documents, "chunks": reading.chunks, "pending": reading.pending}
     counts = ", ".join(f"{count:,} {name}" for name, count in held.items() if count is not None)
     return TargetError(

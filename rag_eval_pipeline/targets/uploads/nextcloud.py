@@ -12,22 +12,21 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from rag_eval_pipeline.credentials import protect, read_secret
-from rag_eval_pipeline.credentials.striking import protect_variable
+from rag_eval_pipeline.credentials import protect, protect_variable, read_secret
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.errors import ConfigError, TargetError, counted, some_of
 from rag_eval_pipeline.records import Document, digest
-from rag_eval_pipeline.targets.calls.caller import Caller
-from rag_eval_pipeline.targets.calls.faults import Fault, excerpt
-from rag_eval_pipeline.targets.calls.transport import HttpReply, HttpTransport
-from rag_eval_pipeline.targets.deployment.placeholders import fill_text
+from rag_eval_pipeline.targets.calls import Caller, Fault
+from rag_eval_pipeline.targets.templates import fill_text
+from rag_eval_pipeline.targets.transport import HttpReply, HttpTransport
 from rag_eval_pipeline.targets.uploads.destination import (
     Destination,
     IndexStatus,
-    Plan,
     Removal,
     Surroundings,
+    UploadPlan,
 )
-from rag_eval_pipeline.targets.uploads.indexing import IndexGauge, Reading
+from rag_eval_pipeline.targets.uploads.indexing import IndexGauge, IndexReading
 from rag_eval_pipeline.targets.uploads.options import NextcloudUpload
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_.,=+@-]{1,40}")
@@ -92,20 +91,20 @@ _SCAN_INTERVAL_S = 300
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _WantedNote:
     id: str
     stem: str
     content: str
 
 
 @dataclass(frozen=True)
-class _Found:
+class _FoundNote:
     id: int
     title: Title
     # None where the server cannot read it.
     content: str | None
 
-    def holds(self, wanted: _Wanted) -> bool:
+    def holds(self, wanted: _WantedNote) -> bool:
         # An unmarked title, as nextcloud-mcp-server's own tool writes it, is cut later than ours.
         stem = self.title.stem if self.title.owner else self.title.stem[: len(wanted.stem)]
         return (stem, self.content) == (wanted.stem, wanted.content)
@@ -123,7 +122,7 @@ class NextcloudNotes(Destination[NextcloudUpload]):
         )
         self._category = fill_text(options.category, surroundings.values)
         self._owner = owner_code(surroundings.owner)
-        self._wanted: dict[str, _Wanted] = {}
+        self._wanted: dict[str, _WantedNote] = {}
 
     @cached_property
     def _user(self) -> str:
@@ -158,15 +157,15 @@ class NextcloudNotes(Destination[NextcloudUpload]):
 
     def want(self, document: Document) -> None:
         stem = stem_of(document.id, document.title)
-        self._wanted[key_of(document.id)] = _Wanted(document.id, stem, _content(document.text))
+        self._wanted[key_of(document.id)] = _WantedNote(document.id, stem, _content(document.text))
 
-    async def survey(self) -> Plan:
-        found: defaultdict[str, list[_Found]] = defaultdict(list)
+    async def survey(self) -> UploadPlan:
+        found: defaultdict[str, list[_FoundNote]] = defaultdict(list)
         async for note in self._api.notes(category=self._category):
             if note.category == self._category and (title := read_title(note.title or "")):
                 content = None if note.error else _content(note.content)
-                found[title.key].append(_Found(note.id, title, content))
-        plan, lookalikes = Plan(), []
+                found[title.key].append(_FoundNote(note.id, title, content))
+        plan, lookalikes = UploadPlan(), []
         for key in sorted({*self._wanted, *found}):
             notes = sorted(found[key], key=lambda note: note.id)
             if self._settle(plan, key, notes):
@@ -179,7 +178,7 @@ class NextcloudNotes(Destination[NextcloudUpload]):
             )
         return plan
 
-    def _settle(self, plan: Plan, key: str, notes: Sequence[_Found]) -> bool:
+    def _settle(self, plan: UploadPlan, key: str, notes: Sequence[_FoundNote]) -> bool:
         """Plan for the notes with one key. True if some that are like the document stay."""
         wanted = self._wanted.get(key)
         ours = [note for note in notes if note.title.owner == self._owner]
@@ -221,8 +220,8 @@ class NextcloudNotes(Destination[NextcloudUpload]):
             # No later look would find it, so every round would add another.
             await self.caller.call(lambda: self._api.delete(note.id))
             raise Fault(
-                f"Nextcloud filed {excerpt(f'{self._category}/{title}')} as "
-                f"{excerpt(f'{note.category}/{note.title}')}.",
+                f"Nextcloud filed {withhold(f'{self._category}/{title}')} as "
+                f"{withhold(f'{note.category}/{note.title}')}.",
                 "Choose a plainer 'category'.",
                 kind="fatal",
             )
@@ -231,7 +230,7 @@ class NextcloudNotes(Destination[NextcloudUpload]):
         return len([note async for note in self._api.notes(exclude="content")])
 
     def gauge(self, index_status: IndexStatus | None) -> IndexGauge:
-        def read() -> Reading | None:
+        def read() -> IndexReading | None:
             status = index_status(self.options.status_tool) if index_status else None
             return None if status is None else _reading(status)
 
@@ -252,14 +251,14 @@ def _content(text: str) -> str:
     return digest(text.replace("\ufeff", ""))[:32]
 
 
-def _reading(status: Mapping[str, Any]) -> Reading:
+def _reading(status: Mapping[str, Any]) -> IndexReading:
     if status.get("enabled") is False or status.get("status") == "disabled":
         raise TargetError(
             "The server has semantic search turned off, so it would never index the notes.",
             "Start it with ENABLE_SEMANTIC_SEARCH=true.",
         )
     counts = {name: value for name, value in status.items() if isinstance(value, int)}
-    return Reading(
+    return IndexReading(
         documents=counts.get("indexed_documents"),
         chunks=counts.get("indexed_count"),
         pending=counts.get("pending_count") or int(status.get("status", "idle") != "idle"),

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 
 from rag_eval_pipeline.credentials.written import Headers
 from rag_eval_pipeline.options import Options
-from rag_eval_pipeline.targets.calls.options import CallOptions
+from rag_eval_pipeline.targets.calls import CallOptions
 from rag_eval_pipeline.targets.fields import Address, JsonPath, VariableName, same_site
-from rag_eval_pipeline.targets.uploads.templates import check_placeholders
+from rag_eval_pipeline.targets.templates import check_upload_template
 
 Method = Annotated[
     Literal["POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda given: str(given).upper())
@@ -147,7 +147,7 @@ class HttpUpload(UploadOptions):
                     "By default that is $.id, which here is the target's own"
                 )
         changes = [one for one in (self, self.update, self.delete) if one]
-        check_placeholders([[one.url, one.body] for one in changes])
+        check_upload_template([[one.url, one.body] for one in changes])
         bodies = (self.body, (self.update and self.update.body) or self.body)
         if not all("{text}" in str(body) for body in bodies):
             raise ValueError("'body' needs {text}")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge, Sample
 from rag_eval_pipeline.onboarding.probing.shapes import infer_mapping
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
 from rag_eval_pipeline_tests.support import reply_shapes as shapes
 from rag_eval_pipeline_tests.support.live_targets import ask, ask_one, ids
 from rag_eval_pipeline_tests.support.rag_service import RagService, Raw, events

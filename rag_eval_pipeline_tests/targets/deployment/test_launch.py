@@ -12,9 +12,7 @@ from hypothesis import strategies as st
 
 from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.records import Document
-from rag_eval_pipeline.targets.deployment.environment import ALWAYS_PASSED
-from rag_eval_pipeline.targets.deployment.launch import LaunchError
-from rag_eval_pipeline.targets.deployment.placeholders import fill_command
+from rag_eval_pipeline.targets.deployment.launch import ALWAYS_PASSED, LaunchError, fill_command
 from rag_eval_pipeline_tests.support.deployments import PYTHON, SERVER, START, deployed
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.prerequisites import PROJECT

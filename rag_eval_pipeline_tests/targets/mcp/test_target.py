@@ -9,8 +9,7 @@ from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.suite.plan import plan_targets
 from rag_eval_pipeline.targets.base import SampledText, SamplingRequest
-from rag_eval_pipeline.targets.mcp.options import ServerOptions
-from rag_eval_pipeline.targets.mcp.presets import PRESETS
+from rag_eval_pipeline.targets.mcp.options import PRESETS, ServerOptions
 from rag_eval_pipeline.targets.mcp.transports import check_secrets
 from rag_eval_pipeline_tests.support import mcp_search_server
 from rag_eval_pipeline_tests.support.live_targets import (

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_eval_pipeline.records import Document
-from rag_eval_pipeline.targets.reference.passages import passages_of
+from rag_eval_pipeline.targets.reference.retriever import passages_of
 
 
 def chunks(text, size, overlap=0):

@@ -10,7 +10,7 @@ from rag_eval_pipeline.errors import ConfigError, RagEvalError, TargetError
 from rag_eval_pipeline.records import Document
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline.store.s3 import S3Store
-from rag_eval_pipeline.targets.uploads.history import UploadHistoryFile
+from rag_eval_pipeline.targets.uploads.destination import UploadHistoryFile
 from rag_eval_pipeline_tests.support.deployments import OTHER_SHA, SHA, deployed
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.terminal import raises_showing

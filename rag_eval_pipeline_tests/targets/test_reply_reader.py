@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from rag_eval_pipeline.inputs.filters import with_filtered_fields
 from rag_eval_pipeline.records import Citation, Reply, Source
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.mapping.options import ReplyMapping
-from rag_eval_pipeline.targets.mapping.reader import ReplyReader
+from rag_eval_pipeline.targets.calls import Fault
+from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
+from rag_eval_pipeline.targets.reply_reader import ReplyReader
 from rag_eval_pipeline_tests.support.terminal import raises_showing
 
 A, B = Source("a"), Source("b")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.records import Request, Turn
 from rag_eval_pipeline.stages.suite.plan import plan_targets
-from rag_eval_pipeline.targets.mapping.templates import Filling
+from rag_eval_pipeline.targets.templates import Filling
 
 PIECES = ["{question}", "{k}", "{port}", "${HOME}", '"', "\\1", "{{", "}", "\n", "é"]
 

@@ -7,15 +7,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.messages import TOOL, is_message
 from rag_eval_pipeline.inputs.paths import (
     NOT_FOUND,
+    Match,
     Trail,
     each_path,
     fan_outs,
     matches,
     pick,
+    root_of,
     value_or_none,
 )
 from rag_eval_pipeline.inputs.problems import Unreadable
@@ -27,12 +31,12 @@ from rag_eval_pipeline.inputs.replies import (
     parse_searches,
     with_first_shown,
 )
+from rag_eval_pipeline.inputs.steps import step_of, steps_in
 from rag_eval_pipeline.inputs.usage import amount
-from rag_eval_pipeline.records import Reply, Source
-from rag_eval_pipeline.targets.calls.faults import Fault, FaultKind, excerpt
-from rag_eval_pipeline.targets.mapping.messages import last_message
-from rag_eval_pipeline.targets.mapping.options import CitationMapping, ReplyMapping, SourceMapping
-from rag_eval_pipeline.targets.mapping.steps import with_steps
+from rag_eval_pipeline.records import Reply, Source, Step
+from rag_eval_pipeline.targets.calls import Fault, FaultKind
+from rag_eval_pipeline.targets.fields import as_list
+from rag_eval_pipeline.targets.reply_mapping import CitationMapping, ReplyMapping, SourceMapping
 
 CONTENT_FIELDS = ("answer", "sources", "citations", "abstained", "refusal", "answered")
 _ERROR_STATUS = r"[45]\d\d"
@@ -59,7 +63,7 @@ class ReplyReader:
 
         def fault(problem: str, kind: FaultKind, remedy: str = "", shown: Any = document) -> Fault:
             text = json.dumps(shown, ensure_ascii=False)
-            return Fault(f"{what} {problem}: {excerpt(text)}", remedy, kind=kind)
+            return Fault(f"{what} {problem}: {withhold(text)}", remedy, kind=kind)
 
         mapping = self._mapping
         if failure := self._failure(document):
@@ -323,3 +327,61 @@ def _asked(trail: Trail) -> str:
     """What the objects on the way to a list say was searched for."""
     fields = (field for holder, _ in trail if isinstance(holder, dict) for field in holder.items())
     return "".join(repr(value) for key, value in fields if name_key(key) in _ASKED)
+
+
+def last_message(parts: Sequence[Match]) -> tuple[str, str]:
+    """The text of the parts after the last call of a tool or change of message, and the rest."""
+    said = [Match(text, part.trail) for part in parts for text in as_list(part.value or []) if text]
+    last = next((part for part in reversed(said) if part.value.strip()), Match(""))
+    start = 0
+    for depth, (items, at) in enumerate(last.trail):
+        if isinstance(items, list) and isinstance(at, int) and at > 0:
+            tools = [n for n, item in enumerate(items[:at]) if _is_tool(item)]
+            first = at if is_message(items[at]) else max(tools, default=0)
+            inside = (n for n, part in enumerate(said) if _is_from(part, depth, items, first))
+            start = max(start, next(inside, 0)) if first else start
+    texts = [part.value for part in said]
+    return "".join(texts[start:]), "\n".join(texts[:start])
+
+
+def _is_tool(item: Any) -> bool:
+    return isinstance(item, dict) and bool(TOOL.search(str(item.get("type"))))
+
+
+def _is_from(part: Match, depth: int, items: list[Any], first: int) -> bool:
+    """Whether the part is within `items`, at the place `first` or later."""
+    return any(holder is items and at >= first for holder, at in part.trail[depth : depth + 1])
+
+
+_CALLS_OF_A_MESSAGE = re.compile(r"(.+)\.tool_?calls(\[\*\])?", re.IGNORECASE)
+
+
+def with_steps(reply: Reply, mapping: ReplyMapping, document: Any) -> Reply:
+    """Where the sources lie within the steps, an agent that did not search has found none."""
+    steps = _steps_in(mapping, document)
+    roots = [set(map(root_of, each_path(paths))) for paths in (mapping.steps, mapping.sources)]
+    is_within = "steps" in mapping.model_fields_set and not roots[0].isdisjoint(roots[1])
+    if reply.sources is None and steps is not None and is_within:
+        reply = replace(reply, sources=())
+    return replace(reply, steps=steps)
+
+
+def _steps_in(mapping: ReplyMapping, document: Any) -> tuple[Step, ...] | None:
+    """None where they cannot be read. Taken for no steps, that would pass `must_not_call`."""
+    given = pick(mapping.steps, document)
+    if given is NOT_FOUND:
+        # A message that calls nothing leaves the key out.
+        holders = filter(None, map(_CALLS_OF_A_MESSAGE.fullmatch, each_path(mapping.steps)))
+        return () if any(value_or_none(holder[1], document) for holder in holders) else None
+    if given is None or given == []:
+        return ()
+    if not (mapping.step.model_fields_set and isinstance(given, list)):
+        return steps_in(given)
+    paths = mapping.step
+    named = ((value_or_none(paths.tool, item), item) for item in given)
+    steps = [
+        step_of(tool, value_or_none(paths.arguments, item))
+        for tool, item in named
+        if tool and isinstance(tool, str)
+    ]
+    return tuple(steps) if steps or not any(given) else None

@@ -16,9 +16,18 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from rag_eval_pipeline.targets.calls import faults
-from rag_eval_pipeline.targets.calls.faults import Fault, FaultKind, excerpt
-from rag_eval_pipeline.targets.calls.options import CallOptions
+from rag_eval_pipeline.credentials.withheld import withhold
+from rag_eval_pipeline.targets.calls import (
+    CallOptions,
+    Fault,
+    FaultKind,
+    broken_fault,
+    connect_fault,
+    redirect_fault,
+    size_fault,
+    status_fault,
+    timeout_fault,
+)
 
 CONNECT_S = 10
 ERROR_BODY_BYTES = 65_536
@@ -49,7 +58,7 @@ class HttpReply:
 
     def fault(self, problem: str, remedy: str = "", kind: FaultKind = "permanent") -> Fault:
         """A fault in the body of this reply; `problem` reads like "is not JSON"."""
-        cause = f"The reply (HTTP {self.status}) to {self.call} {problem}: {excerpt(self.text)}"
+        cause = f"The reply (HTTP {self.status}) to {self.call} {problem}: {withhold(self.text)}"
         return Fault(cause, remedy, kind=kind, status=self.status)
 
 
@@ -92,23 +101,23 @@ class HttpTransport:
                 address = URL(url).extend_query(_query(params)) if params else URL(url)
                 reply = await self._exchange(method, address, sent, content, call)
         except aiohttp.ClientConnectorCertificateError as error:
-            raise faults.connect_fault(call, error.certificate_error) from None
+            raise connect_fault(call, error.certificate_error) from None
         except aiohttp.ClientConnectorError as error:
-            raise faults.connect_fault(call, error.os_error) from None
+            raise connect_fault(call, error.os_error) from None
         except aiohttp.ConnectionTimeoutError:
-            raise faults.connect_fault(call, f"no answer in {CONNECT_S} s") from None
+            raise connect_fault(call, f"no answer in {CONNECT_S} s") from None
         except TimeoutError:
-            raise faults.timeout_fault(call, self._options) from None
+            raise timeout_fault(call, self._options) from None
         except ValueError as error:
-            cause = f"{call} cannot be sent: {excerpt(str(error))}."
+            cause = f"{call} cannot be sent: {withhold(str(error))}."
             raise Fault(cause, "Check the URL and headers.") from None
         except aiohttp.ClientResponseError as error:
-            raise faults.broken_fault(call, error.message) from None
+            raise broken_fault(call, error.message) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise faults.broken_fault(call, error) from None
+            raise broken_fault(call, error) from None
         if not 200 <= reply.status < 300 and reply.status not in accept:
             wait = reply.headers.get("retry-after")
-            raise faults.status_fault(reply.status, call, reply.text, wait)
+            raise status_fault(reply.status, call, reply.text, wait)
         return reply
 
     async def close(self) -> None:
@@ -137,7 +146,7 @@ class HttpTransport:
             onward = url.join(URL(location))
             keeps_method = method == "GET" or status in _KEEPING_THE_METHOD
             if not (keeps_method and _same_origin(url, onward)):
-                raise faults.redirect_fault(status, call, str(onward))
+                raise redirect_fault(status, call, str(onward))
             url = onward
         raise Fault(f"{call} redirects in a circle.", "Check the URL.")
 
@@ -149,7 +158,7 @@ class HttpTransport:
             arrivals.append((len(body), (time.perf_counter() - started) * 1000))
             if len(body) > limit:
                 if response.ok:
-                    raise faults.size_fault(call, self._options)
+                    raise size_fault(call, self._options)
                 break
         text = _as_text(body, response.charset)
         return HttpReply(response.status, response.headers, text, call, arrivals)

@@ -1,8 +1,11 @@
-"""The log of a process that the evaluator started."""
+"""A process that the evaluator starts: its variables, its log, and stopping it."""
 
+import os
+import signal
+from contextlib import suppress
 from pathlib import Path
 
-from rag_eval_pipeline.credentials.striking import redact_log
+from rag_eval_pipeline.credentials import redact_log
 from rag_eval_pipeline.credentials.withheld import withhold_lines
 
 _KEPT_BYTES = 5_000_000
@@ -29,3 +32,12 @@ def log_ending(path: Path) -> str:
     """A sentence to append to a message about the process, or nothing."""
     lines = [line[:_TAIL_WIDTH] for line in read_log(path).splitlines() if line.strip()]
     return f" Its log ends: {withhold_lines(lines[-_TAIL_LINES:])}" if lines else ""
+
+
+def kill_group(leader: int) -> None:
+    """Kill a process that leads its own group, and those of its children that are left."""
+    with suppress(OSError):
+        if os.name == "posix":
+            os.killpg(leader, signal.SIGKILL)
+        else:
+            os.kill(leader, signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Requests are templates of data, not of text, so a question can never change their structure."""
+"""Fills in requests. They are templates of data, so no value can change their structure."""
 
 import json
 import re
@@ -7,10 +7,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
+from urllib.parse import quote
 
 from rag_eval_pipeline.credentials.written import VARIABLE, variable_value
 from rag_eval_pipeline.errors import suggest
 from rag_eval_pipeline.records import Request
+from rag_eval_pipeline.targets.calls import Fault
 
 _OF_THE_CASE = ("question", "k", "history", "messages", "filters", "case_id", "session")
 OF_THE_DEPLOYMENT = ("port", "commit", "checkout", "suite", "corpus")
@@ -18,6 +20,8 @@ _KNOWN = (*_OF_THE_CASE, *OF_THE_DEPLOYMENT)
 _NAME = r"[a-z_]+(?:\.[\w.-]+)?"
 # Doubled braces are how other tools spell a placeholder.
 _TOKEN = re.compile(rf"{VARIABLE}|\{{\{{ *(?P<doubled>{_NAME}) *\}}\}}|\{{(?P<single>{_NAME})\}}")
+# `${name}` belongs to the shell.
+PLAIN_PLACEHOLDER = r"(?<!\$)\{(?P<name>[a-z_]+)\}"
 _FILTER = "filters."
 _ABSENT: Any = object()
 
@@ -84,6 +88,11 @@ class Filling:
         if name in _VALUES:
             return _VALUES[name](self)
         return self.deployed(f"{{{name}}}") if name in OF_THE_DEPLOYMENT else token[0]
+
+
+def fill_text(text: str, values: Mapping[str, str]) -> str:
+    """Put in {port}, {commit} and the like. Braces around any other word stay as they are."""
+    return re.sub(PLAIN_PLACEHOLDER, lambda found: values.get(found["name"], found[0]), text)
 
 
 def history_of(request: Request) -> list[dict[str, str]]:
@@ -182,3 +191,79 @@ def texts_in(template: Any) -> Iterator[str]:
     elif isinstance(template, Mapping | list):
         for item in template.values() if isinstance(template, Mapping) else template:
             yield from texts_in(item)
+
+
+_UPLOAD_PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+_OF_AN_UPLOAD = ("id", "title", "text", "metadata", "remote_id", *OF_THE_DEPLOYMENT)
+
+
+def check_upload_template(template: Any) -> None:
+    """Raise ValueError for one that would be sent as it is written, with every document."""
+    refuse_unquoted(template, _OF_AN_UPLOAD.__contains__)
+    for text in texts_in(template):
+        for found in re.finditer(r"\{+ *([a-z_][\w.]*) *\}+", text):
+            written, name = found[0], found[1]
+            filled = name in _OF_AN_UPLOAD and written.startswith(f"{{{name}}}")
+            if not filled and (written == text or name.partition(".")[0] in _OF_AN_UPLOAD):
+                raise ValueError(
+                    f"there is no placeholder {written}. {suggest(name, _OF_AN_UPLOAD)}"
+                )
+
+
+def fill_data(template: Any, values: Mapping[str, Any]) -> Any:
+    """A string that is just a placeholder takes its value's type. Values are never read again."""
+    if isinstance(template, dict):
+        return {key: fill_data(one, values) for key, one in template.items()}
+    if isinstance(template, list):
+        return [fill_data(one, values) for one in template]
+    if not isinstance(template, str):
+        return template
+    if (whole := _UPLOAD_PLACEHOLDER.fullmatch(template)) and whole[1] in values:
+        return values[whole[1]]
+    return _UPLOAD_PLACEHOLDER.sub(lambda found: _text(values.get(found[1], found[0])), template)
+
+
+def fill_url(template: str, values: Mapping[str, Any]) -> str:
+    def escaped(found: re.Match[str]) -> str:
+        if found[1] not in values:
+            return found[0]
+        text = quote(_text(values[found[1]]), safe="")
+        if text in (".", "..") and re.search(rf"/\{{{found[1]}\}}([/?]|$)", template):
+            raise Fault(
+                f"The {found[1]} '{text}' cannot stand in a URL: it names a whole collection.",
+                "Rename the document, or send its id in the body.",
+            )
+        return text
+
+    return _UPLOAD_PLACEHOLDER.sub(escaped, template)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+K_NAMES = ("k", "top_k", "limit")
+
+
+def keywords_for(filling: Filling, parameters: Mapping[str, bool]) -> dict[str, Any]:
+    """`parameters` says which are required; the others keep their default without a value."""
+    request, taken = filling.request, placeholders_of(parameters)
+    ids = {"case_id": request.case_id, "session": filling.session}
+    offered: dict[str, Any] = {name: value for name, value in ids.items() if name in taken}
+    offered |= request.filters | dict.fromkeys(K_NAMES, filling.k)
+    offered |= {"history": history_of(request), "filters": request.filters}
+    return {
+        name: offered[name]
+        for name, required in parameters.items()
+        if name in offered and (required or offered[name] not in ([], {}))
+    }
+
+
+def placeholders_of(parameters: Mapping[str, bool]) -> frozenset[str]:
+    """The placeholders that the parameters stand for.
+
+    `session` and `case_id` count only without a default: `session=None` is often a database's.
+    """
+    names = {name for name in ("history", "filters") if name in parameters}
+    names |= {name for name in ("session", "case_id") if parameters.get(name)}
+    return frozenset(names | {f"filters.{name}" for name in parameters})

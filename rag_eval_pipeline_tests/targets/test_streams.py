@@ -6,11 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_eval_pipeline.errors import TargetError
-from rag_eval_pipeline.targets.calls.faults import Fault
-from rag_eval_pipeline.targets.calls.transport import HttpReply
-from rag_eval_pipeline.targets.http.events import is_stream
-from rag_eval_pipeline.targets.http.options import StreamOptions
-from rag_eval_pipeline.targets.http.streams import fold
+from rag_eval_pipeline.targets.calls import Fault
+from rag_eval_pipeline.targets.streams import StreamOptions, fold, is_stream
+from rag_eval_pipeline.targets.transport import HttpReply
 from rag_eval_pipeline_tests.support.live_targets import ask, outcomes_of, prepared
 from rag_eval_pipeline_tests.support.rag_service import RagService, events, in_turn
 
@@ -143,7 +141,7 @@ def test_a_system_that_marks_no_end_is_asked_once_even_if_an_answer_ends_in_done
 
 
 def test_cut_streams_that_were_delivered_make_the_replies_void(monkeypatch):
-    monkeypatch.setattr("rag_eval_pipeline.targets.http.target._MOST_WAITING", 1)
+    monkeypatch.setattr("rag_eval_pipeline.targets.http._MOST_WAITING", 1)
     cut, whole = events(*pieces("It")), events(*pieces(*WORDS), "[DONE]")
     with RagService(in_turn(cut, cut, whole)) as service, prepared(streaming(service)) as target:
         outcomes_of(target, *"abc")

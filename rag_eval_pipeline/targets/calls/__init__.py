@@ -1,1 +1,0 @@
-"""Calling a live system: faults, retries, concurrency and the HTTP transport."""

@@ -1,1 +1,0 @@
-"""A system behind an HTTP endpoint."""
