@@ -15,8 +15,7 @@ from rag_eval_pipeline.metrics.base import Measurement
 from rag_eval_pipeline.metrics.local_judge.statements import sentences_of
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Case, Reply, Score
-from rag_eval_pipeline.reports.case_rows import case_row, earlier_row
-from rag_eval_pipeline.reports.points import point_changes
+from rag_eval_pipeline.reports.case_rows import case_row, earlier_row, point_changes
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.decide import decide
 from rag_eval_pipeline.verdict.rules.default import default_gates

@@ -18,8 +18,8 @@ from pathlib import Path
 from benchmarks.nfcorpus_dense import LOCAL_COPY
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer
-from rag_eval_pipeline.review.label_book import Change, Mark
-from rag_eval_pipeline.review.session import Session
+from rag_eval_pipeline.review.label_book import Change, OwnLabel
+from rag_eval_pipeline.review.session import ReviewSession
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 
@@ -70,14 +70,16 @@ def labels_needed(config: Path, truth, with_assessor: bool, rank_of=None) -> tup
     config.with_name("golden.review-labels.jsonl").unlink(missing_ok=True)
     with ReviewEvaluation(load_config(config)) as evaluation:
         run = StoredRun(evaluation, ("bm25", "hybrid"))
-        with closing(Session(run, Reviewer("nfcorpus"), ordered_by_model=with_assessor)) as session:
+        with closing(
+            ReviewSession(run, Reviewer("nfcorpus"), ordered_by_model=with_assessor)
+        ) as session:
             subjects = [item.subject for item in session.queue.still_open([])]
             if rank_of:
                 subjects.sort(key=lambda subject: (rank_of(subject), subject.case))
             before, passing_since = session.outlook().verdict, len(subjects) + 1
             for count, subject in enumerate(subjects, 1):
                 grade = truth[subject.case].get(subject.document, 0)
-                session.apply(Change(subject, Mark(str(count), grade)))
+                session.apply(Change(subject, OwnLabel(str(count), grade)))
                 if count % STEP == 0:
                     passes = session.outlook().verdict == "pass"
                     passing_since = min(passing_since, count) if passes else len(subjects) + 1

@@ -39,8 +39,8 @@ from benchmarks.scaling_projects import (
 from rag_eval_pipeline.collector import collect_rarely
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer
-from rag_eval_pipeline.review.label_book import Change, Mark
-from rag_eval_pipeline.review.session import Session
+from rag_eval_pipeline.review.label_book import Change, OwnLabel
+from rag_eval_pipeline.review.session import ReviewSession
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.publish.dashboard import rebuild_dashboard
@@ -161,9 +161,11 @@ def review(folder: Path, count: int) -> Work:
 
     def work(copy: Project) -> bool:
         with ReviewEvaluation(load_config(copy.root)) as evaluation:
-            session = Session(StoredRun(evaluation), Reviewer("bench"), ordered_by_model=False)
+            session = ReviewSession(
+                StoredRun(evaluation), Reviewer("bench"), ordered_by_model=False
+            )
             with closing(session):
-                session.apply(Change(session.state().waiting[0].subject, Mark("first", 1)))
+                session.apply(Change(session.state().waiting[0].subject, OwnLabel("first", 1)))
                 return session.outlook().gates and len(session.queue.items) > 10 * count
 
     return work

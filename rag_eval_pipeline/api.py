@@ -16,10 +16,10 @@ from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.records import Case, Document
-from rag_eval_pipeline.reports.failures import describe_failures
+from rag_eval_pipeline.reports.files import flat_rows
+from rag_eval_pipeline.reports.headline import describe_failures
 from rag_eval_pipeline.reports.markdown import summary_markdown
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport
-from rag_eval_pipeline.reports.rows import flat_rows
 from rag_eval_pipeline.stages.pipeline import Pipeline
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.suite.plan import TargetPlan, plan_suites

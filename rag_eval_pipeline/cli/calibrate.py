@@ -50,7 +50,7 @@ def calibrate(
     """
     from rag_eval_pipeline.commands.calibrating import calibrate_judge
     from rag_eval_pipeline.commands.labelled_answers import read_labelled_answers
-    from rag_eval_pipeline.review.marked_answers import marked_answers
+    from rag_eval_pipeline.commands.marked_answers import marked_answers
     from rag_eval_pipeline.review.stored_run import reviewed_suite
 
     if metric and not file:

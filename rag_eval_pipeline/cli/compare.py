@@ -10,7 +10,7 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.errors import ConfigError, InputError, counted
 
 if TYPE_CHECKING:
-    from rag_eval_pipeline.reports.ranking import CaseChange, HeadToHead, Ranking
+    from rag_eval_pipeline.reports.ranking import CaseChange, HeadToHead, SideRanking
 
 _CASES_SHOWN = 15
 
@@ -76,7 +76,7 @@ def compare(
 def _finish_two(
     sides: Sequence[str],
     results: Mapping[str, "HeadToHead"],
-    rankings: Mapping[str, "Ranking"],
+    rankings: Mapping[str, "SideRanking"],
     output: Path | None,
 ) -> int:
     from rag_eval_pipeline.cli.ranking import show_conclusion, show_page
@@ -102,7 +102,7 @@ def _finish_two(
     return exit_code(verdict, gates)
 
 
-def _finish_many(rankings: Mapping[str, "Ranking"], output: Path | None) -> int:
+def _finish_many(rankings: Mapping[str, "SideRanking"], output: Path | None) -> int:
     from rag_eval_pipeline.cli.ranking import show_ranking
 
     if not rankings:

@@ -11,7 +11,7 @@ from rag_eval_pipeline.cli.summary import show_table
 from rag_eval_pipeline.commands.history import CommitRecord, eval_runs, read_history, uneven_counts
 from rag_eval_pipeline.commands.table_export import export_table, is_table
 from rag_eval_pipeline.errors import ConfigError, StoreError, counted, suggest
-from rag_eval_pipeline.reports.wording import figure, one_line, short_commit
+from rag_eval_pipeline.reports.wording import metric_figure, one_line, short_commit
 from rag_eval_pipeline.store.ledger import Ledger
 
 _COMMITS_SHOWN = 30
@@ -114,7 +114,10 @@ def _show_table(records: Sequence[CommitRecord], leading: Sequence[str]) -> None
         began = record.since and ("inherited" if record.inherited else "broke here")
         verdict = ", ".join(filter(None, (record.verdict, began, "accepted" * record.accepted)))
         cases = max((one.scored for one in found.values()), default=0)
-        means = [figure(found[name].mean if name in found else None) for name in names[:fitting]]
+        means = [
+            metric_figure(name, found[name].mean if name in found else None)
+            for name in names[:fitting]
+        ]
         night = f"monitored {record.timestamp:%Y-%m-%d %H:%M}"
         subject = night if record.monitoring else one_line(record.subject, 40)
         rows.append([short_commit(record.commit), subject, verdict, f"{cases:,}", *means])

@@ -6,7 +6,7 @@ from rag_eval_pipeline.cli.shared import console, say, show_error, show_warning
 from rag_eval_pipeline.cli.summary import show_table
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.reports import ranking as words
-from rag_eval_pipeline.reports.ranking import Ranking
+from rag_eval_pipeline.reports.ranking import SideRanking
 from rag_eval_pipeline.reports.wording import figure, interval
 from rag_eval_pipeline.verdict.leaders import Field
 
@@ -16,7 +16,7 @@ _MARKS = {"best": "* ", "tied": "= ", "behind": ""}
 _GAP = 3
 
 
-def show_ranking(name: str, ranking: Ranking) -> None:
+def show_ranking(name: str, ranking: SideRanking) -> None:
     """The table of every side on every metric, and what follows from it."""
     cases = counted(ranking.metrics[ranking.metric].cases, "case")
     say(f"{len(ranking.sides)} sides on {cases}", name, "bold")
@@ -36,7 +36,7 @@ def show_ranking(name: str, ranking: Ranking) -> None:
     show_page(ranking)
 
 
-def show_conclusion(ranking: Ranking) -> None:
+def show_conclusion(ranking: SideRanking) -> None:
     for warning in ranking.warnings:
         show_warning(warning)
     say("", words.headline(ranking), "bold")
@@ -44,12 +44,12 @@ def show_conclusion(ranking: Ranking) -> None:
         say(finding)
 
 
-def show_page(ranking: Ranking) -> None:
+def show_page(ranking: SideRanking) -> None:
     if ranking.page:
         say(ranking.page, "Page:", "bold")
 
 
-def _metric_column(metric: str, field: Field, ranking: Ranking) -> Column:
+def _metric_column(metric: str, field: Field, ranking: SideRanking) -> Column:
     cells = [metric if field.higher_is_better else f"{metric} (lower wins)"]
     for side in ranking.sides:
         if placing := field.sides.get(side):
@@ -60,7 +60,7 @@ def _metric_column(metric: str, field: Field, ranking: Ranking) -> Column:
     return cells
 
 
-def _latency_column(ranking: Ranking) -> Column:
+def _latency_column(ranking: SideRanking) -> Column:
     cells = ["Latency"]
     for side in ranking.sides.values():
         if times := side.latency_ms:

@@ -16,7 +16,7 @@ from rag_eval_pipeline.errors import ConfigError, RagEvalError, counted
 
 if TYPE_CHECKING:
     from rag_eval_pipeline.inputs.label_file import Reviewer
-    from rag_eval_pipeline.review.session import Session
+    from rag_eval_pipeline.review.session import ReviewSession
     from rag_eval_pipeline.stages.evaluation import Evaluation
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
@@ -57,7 +57,7 @@ def review(
     for `compare`; without them, the commit is set against its baseline.
     """
     from rag_eval_pipeline.config import load_config
-    from rag_eval_pipeline.review.session import Session
+    from rag_eval_pipeline.review.session import ReviewSession
     from rag_eval_pipeline.review.sheet import check_sheet_path
     from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
     from rag_eval_pipeline.stages.run_options import RunOptions
@@ -80,7 +80,7 @@ def review(
             done = _import(evaluation, sides, filled, reviewer)
         else:
             run = StoredRun(evaluation, sides)
-            with closing(Session(run, reviewer, ordered_by_model=not no_assessor)) as session:
+            with closing(ReviewSession(run, reviewer, ordered_by_model=not no_assessor)) as session:
                 for warning in session.warnings:
                     shared.show_warning(warning)
                 done = _export(session, export, first) if export else _serve(session, port, no_open)
@@ -103,7 +103,7 @@ def _reviewer(evaluation: "Evaluation", by: str | None, model: str | None) -> "R
         raise ConfigError("It is not known who labels.", "Give a name with --by.") from None
 
 
-def _serve(session: "Session", port: int | None, no_open: bool) -> dict[str, object]:
+def _serve(session: "ReviewSession", port: int | None, no_open: bool) -> dict[str, object]:
     from rag_eval_pipeline.cli.summary import STYLES
     from rag_eval_pipeline.local_files import make_untracked_folder
     from rag_eval_pipeline.review.server import ReviewServer
@@ -136,7 +136,7 @@ def _say_what_is_next(evaluation: "Evaluation", sides: tuple[str, ...], config: 
     shared.say("Then commit the label file, so that every run uses it.")
 
 
-def _export(session: "Session", path: Path, first: int | None) -> dict[str, object]:
+def _export(session: "ReviewSession", path: Path, first: int | None) -> dict[str, object]:
     from rag_eval_pipeline.review.sheet import write_sheet
 
     items = session.waiting(session.book.labels())[:first]

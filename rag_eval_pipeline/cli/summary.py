@@ -9,23 +9,24 @@ from rich.table import Table
 from rag_eval_pipeline.cli.shared import console, say, show_error, show_warning
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.graph.summary import summary_lines
-from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table
-from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import (
     baseline_line,
     change_notes,
     change_table,
+    changed_replies,
     notices_of,
-    pattern_lines,
+    point_lines,
     reply_change_table,
     warnings_of,
 )
 from rag_eval_pipeline.reports.files import MAIN_KIND
-from rag_eval_pipeline.reports.headline import headline, next_step, status, verdict_words
+from rag_eval_pipeline.reports.headline import headline, lead_lines, status, verdict_words
 from rag_eval_pipeline.reports.model import RunSummary, SuiteSummary
-from rag_eval_pipeline.reports.points import point_lines
 from rag_eval_pipeline.reports.wording import (
     Rows,
+    cause_sentence,
+    follow_up_table,
+    for_people,
     gate_verdict,
     measurements,
     metric_table,
@@ -87,8 +88,8 @@ def show_comparison(comparison: Comparison, metrics: Container[str] | None = Non
         say(f"Other metrics that moved: {', '.join(others)}.")
     for note in change_notes(comparison):
         say(note)
-    if comparison.replies and comparison.replies.changed:
-        show_table(*reply_change_table(comparison.replies, _CHANGED_REPLIES), text_columns=3)
+    if replies := changed_replies(comparison):
+        show_table(*reply_change_table(replies, _CHANGED_REPLIES), text_columns=3)
 
 
 def show_gates(gates: Iterable[GateResult]) -> None:
@@ -136,10 +137,8 @@ def _show_verdict(run: RunSummary) -> None:
 
 
 def _show_suite(suite: SuiteSummary, commit: str, worst_cases: Rows | None) -> None:
-    for line in [*point_lines(suite), *pattern_lines(suite)]:
+    for line in [*point_lines(suite), *lead_lines(suite, commit)]:
         say(one_line(line))
-    if step := next_step(suite, commit):
-        say(step)
     show_gates(
         sorted(suite.gates, key=lambda gate: (not gate.stops_the_run, gate.verdict == "pass"))
     )

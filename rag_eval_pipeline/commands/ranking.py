@@ -20,8 +20,13 @@ from rag_eval_pipeline.metrics.base import SPENT, Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import digest
-from rag_eval_pipeline.reports.html.ranking import ranking_html
-from rag_eval_pipeline.reports.ranking import CaseChange, Contender, HeadToHead, Ranking
+from rag_eval_pipeline.reports.ranking import (
+    CaseChange,
+    Contender,
+    HeadToHead,
+    SideRanking,
+    ranking_html,
+)
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
 from rag_eval_pipeline.stages.deciding.comparison import confirm_verdict, reach_verdict
@@ -53,7 +58,7 @@ class _Scored:
     decision: Decision
 
 
-def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> Ranking | None:
+def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> SideRanking | None:
     """All are scored by the last one's cases and metrics. None for suites with only a graph.
 
     `chosen` names the metric that orders them. By default that is the first on which they differ,
@@ -85,7 +90,7 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
     first, settings = fields[metric], _differing_settings(sides)
     # The sides were timed at different moments, so a test would mostly see the machine's load.
     tested = [one.name for one in widened.metrics if one.family != "speed"]
-    return Ranking(
+    return SideRanking(
         metric=metric,
         best=first.best,
         tied=first.at("tied"),
@@ -112,7 +117,7 @@ def check_metric(chosen: str | None, scorer: Scorer) -> None:
 def publish_page(
     store: Store,
     title: str,
-    ranking: Ranking,
+    ranking: SideRanking,
     names: Sequence[str],
     result: HeadToHead | None,
     file: Path | None,

@@ -10,10 +10,9 @@ from rag_eval_pipeline.commands.table_export import export_table
 from rag_eval_pipeline.errors import ConfigError, StoreError, some_of
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.local_files import write_whole
-from rag_eval_pipeline.reports.files import DATA_KIND, MAIN_KIND
+from rag_eval_pipeline.reports.files import DATA_KIND, MAIN_KIND, flat_rows
 from rag_eval_pipeline.reports.markdown import report_markdown
 from rag_eval_pipeline.reports.model import SuiteReport
-from rag_eval_pipeline.reports.rows import flat_rows
 from rag_eval_pipeline.reports.wording import short_commit
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.base import Store

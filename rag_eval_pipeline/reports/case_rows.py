@@ -1,16 +1,28 @@
-"""One row for each case: what was expected, what came back, and how it scored."""
+"""Builds a report's row for each case, and counts the rows by cause and by tag."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from statistics import fmean
+from typing import Any, get_args
 
 from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.ranking import grades_of, rank
 from rag_eval_pipeline.records import Case, Citation, Document, Outcome, Reply, Score
-from rag_eval_pipeline.reports.model import CaseRow, CaseScore, EarlierRow, Excerpt
-from rag_eval_pipeline.reports.points import credits_in
+from rag_eval_pipeline.reports.model import (
+    CaseRow,
+    CaseScore,
+    CauseCount,
+    EarlierRow,
+    Excerpt,
+    PointChange,
+    SuiteSummary,
+    TagFigure,
+    TagSummary,
+)
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.diagnosis import Cause, deciding_metrics, passed_by_layer
+from rag_eval_pipeline.verdict.statistics import mean_interval, units
 
 # Whole lists stay in the retrieval_results table.
 _RETURNED_AT_LEAST = 10
@@ -32,7 +44,7 @@ def case_row(
     for metric in passes.keys() - deciding_metrics(passes):
         cells[metric.name].advisory = True
     # Filters, such as the document type, break the metrics down just as tags do.
-    filters = (f"{key}: {one}" for key, one in case.filters.items() if isinstance(one, str))
+    filters = (f"{key}: {value}" for key, value in case.filters.items() if isinstance(value, str))
     return CaseRow(
         id=case.id,
         question=case.question,
@@ -68,7 +80,7 @@ def earlier_row(
         rank=first_hit,
         answer=reply.answer,
         abstained=reply.abstained,
-        scores={one.metric: one.value for one in scores if one and one.value is not None},
+        scores={score.metric: score.value for score in scores if score and score.value is not None},
         cause=cause,
         steps=reply.steps,
         points=credits_in(coverage.detail) if coverage else {},
@@ -93,15 +105,17 @@ def _cell(metric: Metric[Any], score: Score, case: Case, min_grade: int) -> Case
 
 # Citations with the words around them, so that a reader need not open the corpus.
 
-
 _AROUND = 160
 _LONGEST_QUOTE = 1000
-_MOST = 10
+_MOST_EXCERPTS = 10
 
 
 def excerpts_of(reply: Reply, documents: Mapping[str, Document] | None) -> list[Excerpt]:
-    """One for each of the first citations, in order."""
-    return [_excerpt(one, _cited_texts(one, reply, documents)) for one in reply.citations[:_MOST]]
+    """An excerpt for each of the first citations, in order."""
+    return [
+        _excerpt(citation, _cited_texts(citation, reply, documents))
+        for citation in reply.citations[:_MOST_EXCERPTS]
+    ]
 
 
 def _cited_texts(
@@ -128,3 +142,104 @@ def _excerpt(citation: Citation, texts: Iterator[tuple[str, int]]) -> Excerpt:
             )
             return Excerpt(citation.document_id, quote[:_LONGEST_QUOTE], True, before, after)
     return Excerpt(citation.document_id, quote[:_LONGEST_QUOTE], False)
+
+
+# The points of the references that a commit lost, gained or now contradicts.
+
+# Rewording moves a point's credit by less than this.
+_REAL_MOVE = 0.3
+_WORST_FIRST = ("contradicted", "lost", "gained")
+_POINTS_IN_A_SUMMARY = 50
+
+
+def credits_in(detail: Mapping[str, Any]) -> dict[str, float]:
+    """Each point's credit, from the `detail` of a coverage score. A refusal has none."""
+    return {point["point"]: point["credit"] for point in detail.get("points", ())}
+
+
+def add_point_changes(summary: SuiteSummary, rows: Sequence[CaseRow]) -> None:
+    """Give each row the changes in its points, and the summary the worst of them all."""
+    for row in rows:
+        row.points = point_changes(row)
+    every = (change for row in rows for change in row.points)
+    ranked = sorted(every, key=lambda point: (_WORST_FIRST.index(point.change), -abs(point.move)))
+    summary.points = ranked[:_POINTS_IN_A_SUMMARY]
+
+
+def point_changes(row: CaseRow) -> list[PointChange]:
+    """Against `row.before`; none unless both answers have a coverage."""
+    score, earlier = row.scores.get(COVERAGE), row.before
+    if not (score and earlier and score.value is not None and COVERAGE in earlier.scores):
+        return []
+    before, now = earlier.points, credits_in(score.detail)
+    if not before and earlier.scores[COVERAGE]:
+        return []  # The baseline's score came without its points.
+    moved, changes = score.value - earlier.scores[COVERAGE], []
+    for point in before | now:
+        move = now.get(point, 0) - before.get(point, 0)
+        # Two answers that fit different references differ only as far as their scores do.
+        if not (point in before and point in now) and move * moved <= 0:
+            continue
+        if now.get(point, 0) < 0 <= before.get(point, 0):
+            changes.append(PointChange(row.id, "contradicted", point, round(move, 2)))
+        elif move <= -_REAL_MOVE:
+            changes.append(PointChange(row.id, "lost", point, round(move, 2)))
+        elif move >= _REAL_MOVE and now.get(point, 0) > 0:
+            changes.append(PointChange(row.id, "gained", point, round(move, 2)))
+    return changes
+
+
+# The counts by cause and by tag.
+
+# A tag for each case is no breakdown; report.json still has every case's tags.
+_MOST_TAGS = 200
+
+
+def count_causes(rows: Sequence[CaseRow]) -> dict[str, CauseCount]:
+    """Commonest first. The change counts only cases that the baseline has too."""
+    now = Counter(row.cause for row in rows)
+    shared = [(row.before.cause, row.cause) for row in rows if row.before]
+    before, after = Counter(old for old, _ in shared), Counter(new for _, new in shared)
+    return {
+        cause: CauseCount(now[cause], after[cause] - before[cause] if shared else None)
+        for cause in sorted(get_args(Cause), key=lambda cause: -now[cause])
+        if now[cause] or before[cause]
+    }
+
+
+def break_down_by_tag(
+    rows: Sequence[CaseRow], metrics: Sequence[Metric[Any]]
+) -> dict[str, TagSummary]:
+    tagged: dict[str, list[CaseRow]] = {}
+    for row in rows:
+        for tag in row.tags:
+            tagged.setdefault(tag, []).append(row)
+    largest = sorted(tagged, key=lambda tag: -len(tagged[tag]))[:_MOST_TAGS]
+    return {
+        tag: TagSummary(
+            cases=len(tagged[tag]),
+            failed=sum(row.cause is not None for row in tagged[tag]),
+            metrics={
+                metric.name: found
+                for metric in metrics
+                if (found := _tag_figure(tagged[tag], metric))
+            },
+        )
+        for tag in sorted(largest)
+    }
+
+
+def _tag_figure(rows: Sequence[CaseRow], metric: Metric[Any]) -> TagFigure | None:
+    name = metric.name
+    scored = [(row, value) for row in rows if (value := row.scores[name].value) is not None]
+    if not scored:
+        return None
+    values = [value for _, value in scored]
+    moves = [
+        value - row.before.scores[name]
+        for row, value in scored
+        if row.before and name in row.before.scores
+    ]
+    groups = (row.group or frozenset(row.expected) or None for row, _ in scored)
+    ends = mean_interval(values, metric.lowest, metric.highest, units(groups))
+    return TagFigure(fmean(values), len(values), ends, fmean(moves) if moves else None)

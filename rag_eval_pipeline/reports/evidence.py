@@ -11,14 +11,15 @@ from rag_eval_pipeline.inputs.passages import words
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank, searches_of
 from rag_eval_pipeline.models.terms import is_unspaced, load_bm25s, terms
 from rag_eval_pipeline.records import Case, Document, Reply, Source
-from rag_eval_pipeline.reports.case_order import changed_unscored, fallen_first, worst_first
-from rag_eval_pipeline.reports.changes import moves
-from rag_eval_pipeline.reports.model import CaseRow, Evidence, Passage, SuiteReport
+from rag_eval_pipeline.reports.changes import changed_unscored, fallen_first, moves, worst_first
+from rag_eval_pipeline.reports.model import CaseEvidence, CaseRow, ShownPassage, SuiteReport
 from rag_eval_pipeline.verdict.diagnosis import Documents
 
-# The texts that a report shows as evidence, each held once, and the question's words in them.
-
-
+MOST_CASES = 1_000
+MOST_BYTES = 4_000_000
+_MOST_WANTED = 3
+_RESULTS = 10
+_MOST_FROM_A_DOCUMENT = 3
 _LONGEST = 1500
 # A longer text is shown as two neighbouring blocks, which end between words where they can.
 _BLOCK = re.compile(rf".{{1,{_LONGEST // 2}}}(?:\s|\Z)|.{{{_LONGEST // 2}}}", re.DOTALL)
@@ -27,7 +28,7 @@ _FEWEST_TO_TELL_COMMON_WORDS = 20
 
 
 class PassageTexts:
-    """Numbers the texts. Of a long one it keeps the part that the case is about."""
+    """Numbers the texts, so that a report holds each once. A long text is cut to its best part."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []
@@ -51,10 +52,10 @@ class PassageTexts:
         return self._numbers[text]
 
     def question_words(self, question: str, numbers: Iterable[int]) -> list[str]:
-        """As those texts spell them, in lower case. Call it once every text has its number."""
+        """The words as those texts spell them, in lower case. Number all texts before calling."""
         asked, total = _asked(question), len(self.texts)
         if total >= _FEWEST_TO_TELL_COMMON_WORDS:
-            # This finds the empty words of any language.
+            # In any language, a word that most texts hold is a stop word.
             asked = frozenset(term for term in asked if 2 * self._holding[term] <= total)
         spelt = (self._spellings[number].get(term, ()) for number in numbers for term in asked)
         return sorted(set[str]().union(*spelt))
@@ -91,24 +92,14 @@ def _term_of(word: str) -> str:
 
 @lru_cache(maxsize=16)
 def _asked(question: str) -> frozenset[str]:
-    """One character would be marked everywhere, unless it is a figure."""
-    found = set(terms(question)) - _empty_terms()
+    """The terms to mark. A single letter is left out, since it would be marked everywhere."""
+    found = set(terms(question)) - _stop_terms()
     return frozenset(term for term in found if len(term) > 1 or term.isdigit())
 
 
 @cache
-def _empty_terms() -> set[str]:
+def _stop_terms() -> set[str]:
     return set(terms(" ".join(load_bm25s().stopwords.STOPWORDS_EN_PLUS)))
-
-
-# The passages behind a failed or changed case: those it wanted, and those that came back.
-
-
-MOST_CASES = 1_000
-MOST_BYTES = 4_000_000
-_MOST_WANTED = 3
-_RESULTS = 10
-_MOST_FROM_A_DOCUMENT = 3
 
 
 @dataclass(frozen=True)
@@ -133,38 +124,44 @@ def add_evidence(
     changed = {move.row.id for move in moved} | changed_unscored(report)
     ordered = worst_first(report, moved)
     due = [row for row in ordered if row.id in changed or row.result in ("fail", "error")]
-    shown: list[tuple[str, Evidence]] = []
+    shown: list[tuple[str, CaseEvidence]] = []
     for done, row in enumerate(due):
         if done >= MOST_CASES or texts.size >= MOST_BYTES:
             # Where there are only ids to show, nothing was left out.
             report.cases_without_evidence = len(due) - done if shown else 0
             break
-        evidence = _Gatherer(cases[row.id], before, after, texts).evidence(row)
-        if any(one.text is not None or one.score is not None for one in evidence.passages):
+        evidence = _EvidenceFinder(cases[row.id], before, after, texts).evidence(row)
+        if any(
+            passage.text is not None or passage.score is not None for passage in evidence.passages
+        ):
             row.evidence = evidence
             shown.append((row.question, evidence))
     for question, evidence in shown:
-        numbers = (one.text for one in evidence.passages if one.text is not None)
+        numbers = (passage.text for passage in evidence.passages if passage.text is not None)
         evidence.words = texts.question_words(question, numbers)
     report.passages = texts.texts
 
 
 @dataclass(frozen=True)
-class _Gatherer:
+class _EvidenceFinder:
     case: Case
     before: Retrieved
     after: Retrieved
     texts: PassageTexts
 
-    def evidence(self, row: CaseRow) -> Evidence:
+    def evidence(self, row: CaseRow) -> CaseEvidence:
         required, sources = self.case.required_evidence, self.after.sources(self.case)
-        given = [fold(one.text) for one in sources if one.text] if required else []
-        return Evidence(
+        given = [fold(source.text) for source in sources if source.text] if required else []
+        return CaseEvidence(
             wanted=list(self._wanted(row)),
             returned=list(self._returned(self.after)),
             returned_before=list(self._returned(self.before)) if row.before else [],
             required=list(required),
-            missing=[one for one in required if given and all(fold(one) not in t for t in given)],
+            missing=[
+                phrase
+                for phrase in required
+                if given and all(fold(phrase) not in text for text in given)
+            ],
         )
 
     def _number(self, text: str) -> int:
@@ -172,36 +169,42 @@ class _Gatherer:
         return self.texts.number(text, self.case.question, labelled)
 
     def _holds_evidence(self, source: Source) -> bool:
-        return any(fold(one) in fold(source.text or "") for one in self.case.required_evidence)
+        return any(
+            fold(phrase) in fold(source.text or "") for phrase in self.case.required_evidence
+        )
 
-    def _wanted(self, row: CaseRow) -> Iterator[Passage]:
-        seen = [one for side in (self.before, self.after) for one in side.sources(self.case)]
+    def _wanted(self, row: CaseRow) -> Iterator[ShownPassage]:
+        seen = [source for side in (self.before, self.after) for source in side.sources(self.case)]
         seen = [source for source in seen if source.text]
         if not row.expected:
-            holders = dict.fromkeys((one.id, one.text) for one in seen if self._holds_evidence(one))
+            holders = dict.fromkeys(
+                (source.id, source.text) for source in seen if self._holds_evidence(source)
+            )
             for id_, text in list(holders)[:_MOST_WANTED]:
-                yield Passage(id_, self._number(text or ""))
+                yield ShownPassage(id_, self._number(text or ""))
         for label in fallen_first(row)[:_MOST_WANTED]:
             if is_labelled_by_text(self.case):
                 holder = next(iter(self.case.passage_holders.get(label, ())), "")
-                yield Passage(holder, self._number(label))
+                yield ShownPassage(holder, self._number(label))
             elif passage := self._labelled(label, seen):
                 yield passage
 
-    def _labelled(self, label: str, seen: Sequence[Source]) -> Passage | None:
+    def _labelled(self, label: str, seen: Sequence[Source]) -> ShownPassage | None:
         """A returned passage with the evidence; else the document; else any passage of it."""
-        own = [one for one in seen if label in (one.id, one.chunk_id)]
+        own = [source for source in seen if label in (source.id, source.chunk_id)]
         now = self.after.document(label)
         document = now or self.before.document(label)
         gone = bool(document and not now and self.after.documents())
         source = next(filter(self._holds_evidence, own), None)
         if document and not source:
-            return Passage(label, self._number(document.text), from_corpus=True, gone=gone)
+            return ShownPassage(label, self._number(document.text), from_corpus=True, gone=gone)
         if source := source or next(iter(own), None):
-            return Passage(source.id, self._number(source.text or ""), source.chunk_id, gone=gone)
+            return ShownPassage(
+                source.id, self._number(source.text or ""), source.chunk_id, gone=gone
+            )
         return None
 
-    def _returned(self, side: Retrieved) -> Iterator[Passage]:
+    def _returned(self, side: Retrieved) -> Iterator[ShownPassage]:
         """Each result's best passage, and those after it that a label speaks of."""
         taken: Counter[int] = Counter()
         for place, source in _placed(self.case, side.sources(self.case)):
@@ -214,7 +217,9 @@ class _Gatherer:
             document = side.document(source.id) if bare else None
             text = document.text if document else source.text
             number = self._number(text) if text else None
-            yield Passage(source.id, number, source.chunk_id, place, source.score, bool(document))
+            yield ShownPassage(
+                source.id, number, source.chunk_id, place, source.score, bool(document)
+            )
 
 
 def _placed(case: Case, sources: Sequence[Source]) -> Iterator[tuple[int, Source]]:

@@ -1,4 +1,4 @@
-"""The report's files: their table, and those that programs read."""
+"""A report's files: those that programs read, the table of all kinds, and their keys."""
 
 from collections.abc import Callable
 from statistics import fmean, median
@@ -13,13 +13,37 @@ from rag_eval_pipeline.reports.wording import gate_verdict, one_line
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import timestamp
 
-# JUnit XML: one test for each gate, red exactly where the run is.
+_CASES_IN_A_TEST = 100
+_SIMILARITY_RANGES = {"bert_f1": (0.0, 1.0), "sentence_bert_cosine": (-1.0, 1.0)}
+# Indenting a very large report costs more than it helps.
+_MOST_CASES_INDENTED = 2000
 
 
-_CASES_LISTED = 100
+def flat_rows(report: SuiteReport) -> list[dict[str, object]]:
+    """The cases as flat rows, for a DataFrame, CSV or Parquet."""
+    compared = list(report.summary.comparison.metrics) if report.summary.comparison else []
+    return [
+        {
+            "id": row.id,
+            "question": row.question,
+            "result": row.result,
+            "cause": row.cause,
+            **{name: score.value for name, score in row.scores.items()},
+            **{f"{name} before": row.before and row.before.scores.get(name) for name in compared},
+            "rank": row.rank,
+            "expected": "; ".join(row.expected),
+            "returned": "; ".join(row.returned),
+            "reference": " / ".join(row.references),
+            "answer": row.answer,
+            "tags": "; ".join(row.tags),
+            "error": row.error,
+        }
+        for row in report.cases
+    ]
 
 
 def junit_xml(report: SuiteReport) -> bytes:
+    """One test for each gate. A test fails exactly where its gate stops the run."""
     summary, root = report.summary, ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root, "testsuite", name=report.suite, timestamp=f"{report.timestamp:%Y-%m-%dT%H:%M:%S}"
@@ -40,7 +64,7 @@ def junit_xml(report: SuiteReport) -> bytes:
         outcome = None if gate.verdict == "pass" else "skipped"
         if gate.stops_the_run:
             outcome = "error" if gate.verdict == "error" else "failure"
-        listed = [*dict.fromkeys([*gate.failing_cases, *gate.reasons])][:_CASES_LISTED]
+        listed = [*dict.fromkeys([*gate.failing_cases, *gate.reasons])][:_CASES_IN_A_TEST]
         lines = (f"{id_}: {gate.reasons[id_]}" if id_ in gate.reasons else id_ for id_ in listed)
         cases = "\n".join(map(one_line, lines))
         add(
@@ -58,21 +82,11 @@ def junit_xml(report: SuiteReport) -> bytes:
     return document + b"\n"
 
 
-# The JSON files of a report.
-
-
-_SIMILARITY_RANGES = {"bert_f1": (0.0, 1.0), "sentence_bert_cosine": (-1.0, 1.0)}
-# Indenting a very large report costs more than it helps.
-_MOST_CASES_INDENTED = 2000
-
-
-def report_json(report: SuiteReport) -> bytes:
-    return _encode(report, report)
-
-
 def retrieval_json(report: SuiteReport) -> bytes | None:
     metrics = {
-        name: one for name, one in report.summary.metrics.items() if one.layer == "retrieval"
+        name: metric
+        for name, metric in report.summary.metrics.items()
+        if metric.layer == "retrieval"
     }
     if not metrics:
         return None
@@ -124,9 +138,6 @@ def _encode(document: object, report: SuiteReport) -> bytes:
     return (msgspec.json.format(compact, indent=2) if small else compact) + b"\n"
 
 
-# The table of report files.
-
-
 # The file that people are pointed to, and the one that programs read back.
 MAIN_KIND, DATA_KIND = "report.html", "report.json"
 # A renderer returns None where its file has nothing to say.
@@ -137,8 +148,8 @@ RENDERERS: dict[str, Callable[[SuiteReport], bytes | None]] = {
     "summary.md": lambda report: summary_markdown(report).encode(),
     "report.md": report_markdown,
     MAIN_KIND: report_html,
-    # Last: a report counts as stored once this is there.
-    DATA_KIND: report_json,
+    # Written last: a report counts as stored once this file is there.
+    DATA_KIND: lambda report: _encode(report, report),
 }
 
 
@@ -155,9 +166,9 @@ def publish(store: Store, report: SuiteReport) -> dict[str, str]:
     """Write each file in one step. Returns their keys, by kind."""
     # A monitoring run's report must never be taken for its commit's.
     keys, folder = {}, "monitoring" if report.summary.monitoring else "reports"
+    stamp = timestamp(report.timestamp)
     for kind, render in RENDERERS.items():
         if (content := render(report)) is not None:
-            stamp = timestamp(report.timestamp)
             keys[kind] = f"{folder}/{report.commit_sha}/{stamp}-{report.suite}-{kind}"
             store.put(keys[kind], content)
     return keys

@@ -1,15 +1,22 @@
-"""The verdict in a sentence, and what to do about it."""
+"""The verdict in a sentence, what to do about it, and the lines of a failing test."""
 
 from collections.abc import Sequence
 
 from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.graph.summary import DIFF, DiffSummary
-from rag_eval_pipeline.reports.case_names import with_questions
-from rag_eval_pipeline.reports.model import SuiteSummary
-from rag_eval_pipeline.reports.wording import figure, one_line, short_commit
+from rag_eval_pipeline.reports.changes import pattern_lines
+from rag_eval_pipeline.reports.model import CaseRow, SuiteReport, SuiteSummary
+from rag_eval_pipeline.reports.wording import (
+    VERDICT_WORDS,
+    figure,
+    one_line,
+    short_commit,
+    with_questions,
+)
 from rag_eval_pipeline.verdict.gates import GateResult, Verdict
 from rag_eval_pipeline.verdict.pairs import MetricChange
+from rag_eval_pipeline.verdict.rules.golden_set import EVERY_CASE
 
 _LONGEST = 240
 _LONGEST_ERROR = 140
@@ -21,12 +28,6 @@ _IN_PLAIN_WORDS = {
     "false_refusal": "Refusals got worse: {} that should be answered now {} a refusal",
 }
 _SUBJECTS = {"retrieval": "Retrieval", "answer": "Answers"}
-_WORDS = {
-    "pass": "Passed",
-    "fail": "Failed",
-    "inconclusive": "Inconclusive",
-    "error": "Could not evaluate",
-}
 
 
 def status(summary: SuiteSummary) -> tuple[Verdict, str]:
@@ -35,7 +36,7 @@ def status(summary: SuiteSummary) -> tuple[Verdict, str]:
         gate.verdict in ("fail", "error") for gate in summary.gates
     ):
         return "inconclusive", "Passed with warnings"
-    return summary.verdict, _WORDS[summary.verdict]
+    return summary.verdict, VERDICT_WORDS[summary.verdict]
 
 
 def verdict_words(summary: SuiteSummary) -> str:
@@ -43,7 +44,7 @@ def verdict_words(summary: SuiteSummary) -> str:
 
 
 def headline(summary: SuiteSummary, commit: str = "") -> str:
-    """With `commit`, a failure also says whether it began there."""
+    """The verdict in a sentence. With `commit`, a failure also says whether it began there."""
     if summary.errors:
         # The page gives a long error in full, below the headline.
         error = one_line(summary.errors[0])
@@ -93,8 +94,10 @@ def _what_failed(summary: SuiteSummary, failed: Sequence[GateResult]) -> str:
     sentences = [one_line(said, _LONGEST) for _, said in told.values()]
     gate, comparison = next(iter(told.values()))[0], summary.comparison
     if gate.default and comparison and gate.against == comparison.against:
-        listing = (one for one in summary.gates if one.against == gate.against and one.blocking)
-        every = {id_ for one in listing for id_ in one.failing_cases}
+        listing = (
+            other for other in summary.gates if other.against == gate.against and other.blocking
+        )
+        every = {id_ for other in listing for id_ in other.failing_cases}
         if len(every) > len(gate.failing_cases):
             sentences.append(f"In all, {len(every):,} cases got worse.")
     return " ".join(sentences)
@@ -114,6 +117,11 @@ def _subject(summary: SuiteSummary, gate: GateResult) -> str:
     if (metric := summary.metrics.get(gate.metric or "")) is None:
         return "The suite"
     return {"speed": "Speed", "cost": "Cost"}.get(metric.family, _SUBJECTS[metric.layer])
+
+
+def lead_lines(summary: SuiteSummary, commit: str) -> list[str]:
+    """What follows the headline: what the worse cases share, where to look, and what to do."""
+    return [*pattern_lines(summary), *filter(None, [next_step(summary, commit)])]
 
 
 def next_step(summary: SuiteSummary, commit: str) -> str | None:
@@ -146,6 +154,7 @@ def change_judged_by(summary: SuiteSummary, gate: GateResult) -> MetricChange | 
 
 
 def _fall(summary: SuiteSummary, gate: GateResult) -> str | None:
+    """What a failed gate found, in plain words. None where only its own message can say."""
     diff = summary.graph.diff if summary.graph else None
     if diff and diff.failures and gate.name == DIFF:
         return diff.failures[0] if diff.extracted else _graph_change(diff)
@@ -181,10 +190,10 @@ def _fall(summary: SuiteSummary, gate: GateResult) -> str | None:
 
 
 def _graph_change(diff: DiffSummary) -> str | None:
-    nodes = [one.node_keys for one in diff.tenants if one.node_keys]
-    relations = [one.relation_ids for one in diff.tenants if one.relation_ids]
-    lost = _amounts(sum(one.removed for one in nodes), sum(one.removed for one in relations))
-    gained = _amounts(sum(one.added for one in nodes), sum(one.added for one in relations))
+    nodes = [tenant.node_keys for tenant in diff.tenants if tenant.node_keys]
+    relations = [tenant.relation_ids for tenant in diff.tenants if tenant.relation_ids]
+    lost = _amounts(sum(keys.removed for keys in nodes), sum(ids.removed for ids in relations))
+    gained = _amounts(sum(keys.added for keys in nodes), sum(ids.added for ids in relations))
     moves = [f"{verb} {what}" for verb, what in (("lost", lost), ("gained", gained)) if what]
     return f"The knowledge graph {', and '.join(moves)}." if moves else None
 
@@ -204,5 +213,35 @@ def _all_clear(summary: SuiteSummary, blocking: Sequence[GateResult]) -> str:
     else:
         sentence = "Nothing got worse."
     if others := sum(gate.verdict != "pass" for gate in summary.gates):
-        sentence += f" {others} non-blocking {'gate' if others == 1 else 'gates'} did not pass."
+        sentence += f" {counted(others, 'non-blocking gate')} did not pass."
     return sentence
+
+
+def describe_failures(report: SuiteReport) -> list[str]:
+    """What went wrong, as lines for a failing test."""
+    summary = report.summary
+    stopping = [gate for gate in summary.gates if gate.stops_the_run]
+    # The gate on every case would only repeat the lines of the cases.
+    told = (gate for gate in stopping if gate.name != EVERY_CASE)
+    lines = [*summary.errors, *(f"Gate '{gate.name}': {gate.message}" for gate in told)]
+    named = {id_ for gate in stopping for id_ in gate.failing_cases}
+    gated = {gate.metric for gate in stopping}
+    for row in report.cases:
+        misses = {name for name, score in row.scores.items() if score.passed is False}
+        if row.id in named or misses & gated or row.result == "error":
+            lines.append(_case_line(row, misses))
+    return lines
+
+
+def _case_line(row: CaseRow, misses: set[str]) -> str:
+    parts = [row.error] if row.error else []
+    for name, score in row.scores.items():
+        if name in misses or (score.status == "error" and not row.error):
+            parts.append(
+                f"{name} {figure(score.value)}" + (f" ({score.note})" if score.note else "")
+            )
+    if row.passed.get("retrieval") is False and row.expected:
+        parts.append(f"expected {some_of(row.expected)}, got {some_of(row.returned) or 'nothing'}")
+    if row.passed.get("answer") is False and row.answer:
+        parts.append(f"answered '{one_line(row.answer, 120)}'")
+    return f"{row.id} ({one_line(row.question, 80)}): {row.cause or row.result}. {'; '.join(parts)}"

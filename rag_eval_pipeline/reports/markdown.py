@@ -6,29 +6,31 @@ from collections.abc import Iterable, Sequence
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.graph.summary import summary_lines
 from rag_eval_pipeline.metrics.base import Layer
-from rag_eval_pipeline.reports.breakdowns import cause_sentence, follow_up_table, tag_table
-from rag_eval_pipeline.reports.case_names import for_people
 from rag_eval_pipeline.reports.changes import (
     baseline_line,
     change_notes,
     change_table,
+    changed_replies,
+    drops,
     move_table,
-    moves,
-    pattern_lines,
+    point_table,
     reply_change_table,
     warnings_of,
 )
-from rag_eval_pipeline.reports.headline import headline, next_step, verdict_words
+from rag_eval_pipeline.reports.headline import headline, lead_lines, verdict_words
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport
-from rag_eval_pipeline.reports.points import point_table
 from rag_eval_pipeline.reports.wording import (
+    cause_sentence,
     figure,
+    follow_up_table,
+    for_people,
     gate_verdict,
     measurements,
     metric_table,
     one_line,
     provenance,
     short_commit,
+    tag_table,
 )
 
 # An underscore inside a word, as in bert_f1, is no markup.
@@ -61,11 +63,10 @@ def summary_markdown(report: SuiteReport) -> str:
     summary = for_people(report.summary)
     subject = f" ({escape(report.commit_subject, 100)})" if report.commit_subject else ""
     remarks = {"Error": summary.errors, "Warning": warnings_of(summary)}
-    lead = [*pattern_lines(summary), *filter(None, [next_step(summary, report.commit_sha)])]
     blocks = [
         f"# {escape(report.suite)}{', monitored' * summary.monitoring}: {verdict_words(summary)}",
         *[f"**{escape(headline(summary, report.commit_sha))}**"] * (not summary.errors),
-        *(escape(line, _REMARK_SHOWN) for line in lead),
+        *(escape(line, _REMARK_SHOWN) for line in lead_lines(summary, report.commit_sha)),
         f"Commit `{short_commit(report.commit_sha)}`{subject}, "
         f"{counted(summary.case_count, 'case')}, {report.timestamp:%Y-%m-%d %H:%M} UTC.",
         *(
@@ -110,7 +111,7 @@ def _comparison_section(report: SuiteReport) -> list[str]:
     ]
     if notes := list(change_notes(comparison))[: 2 * _REMARKS]:
         blocks.append(_bullets(notes))
-    if worse := [move for move in moves(report) if move.drop > 0]:
+    if worse := drops(report):
         first = f", the first {_WORST_CASES}" if len(worse) > _WORST_CASES else ""
         blocks += [
             f"Cases that got worse ({len(worse):,}{first}):",
@@ -118,8 +119,8 @@ def _comparison_section(report: SuiteReport) -> list[str]:
         ]
     if report.summary.points:
         blocks += ["Points of the references:", table(*point_table(report, _WORST_CASES))]
-    if comparison.replies and comparison.replies.changed:
-        largest = reply_change_table(comparison.replies, _WORST_CASES)
+    if replies := changed_replies(comparison):
+        largest = reply_change_table(replies, _WORST_CASES)
         blocks += ["The replies that changed most:", table(*largest)]
     return blocks
 

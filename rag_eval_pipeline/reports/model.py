@@ -81,7 +81,7 @@ class Excerpt(msgspec.Struct, omit_defaults=True):
     after: str = ""
 
 
-class Passage(msgspec.Struct, omit_defaults=True, gc=False):
+class ShownPassage(msgspec.Struct, omit_defaults=True, gc=False):
     """A wanted or a returned passage."""
 
     document_id: str
@@ -97,10 +97,10 @@ class Passage(msgspec.Struct, omit_defaults=True, gc=False):
     gone: bool = False
 
 
-class Evidence(msgspec.Struct, kw_only=True):
-    wanted: list[Passage] = []
-    returned: list[Passage] = []
-    returned_before: list[Passage] = []
+class CaseEvidence(msgspec.Struct, kw_only=True):
+    wanted: list[ShownPassage] = []
+    returned: list[ShownPassage] = []
+    returned_before: list[ShownPassage] = []
     # The case's required evidence, and the phrases of it that no returned text holds.
     required: list[str] = []
     missing: list[str] = []
@@ -108,7 +108,7 @@ class Evidence(msgspec.Struct, kw_only=True):
     words: list[str] = []
 
     @property
-    def passages(self) -> list[Passage]:
+    def passages(self) -> list[ShownPassage]:
         return [*self.wanted, *self.returned, *self.returned_before]
 
 
@@ -170,7 +170,7 @@ class CaseRow(msgspec.Struct, kw_only=True):
     without_history: WithoutHistory | None = None
     group: str = ""
     # Only for a case that failed or changed.
-    evidence: Evidence | None = None
+    evidence: CaseEvidence | None = None
     steps: tuple[Step, ...] | None = None
     points: list[PointChange] = []
 
@@ -285,4 +285,6 @@ class RunSummary(msgspec.Struct, kw_only=True):
 
     @property
     def exit_code(self) -> int:
-        return exit_code(self.verdict, (gate for one in self.suites.values() for gate in one.gates))
+        return exit_code(
+            self.verdict, (gate for suite in self.suites.values() for gate in suite.gates)
+        )

@@ -1,12 +1,22 @@
-"""What `compare` found among its sides, and the words for it in the terminal and on the page."""
+"""What `compare` found among its sides, in words and as a page."""
 
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.reports.wording import figure, interval, signed
+from rag_eval_pipeline.reports.html.page import render_page
+from rag_eval_pipeline.reports.wording import (
+    VERDICT_WORDS,
+    figure,
+    interval,
+    meaning_of,
+    short_commit,
+    signed,
+)
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.gates import GateResult, Verdict
 from rag_eval_pipeline.verdict.leaders import Field
@@ -24,11 +34,11 @@ class Contender(msgspec.Struct, kw_only=True):
     latency_ms: Latency | None
     # Gates that it fails by itself, with no baseline: the gate's name to the reason.
     failed_gates: dict[str, str]
-    # It fails a blocking gate on `checks`. Unlike a poor score, that fails a sweep too.
+    # The side fails a blocking gate on `checks`. Unlike a poor score, that fails a sweep too.
     broke_checks: bool = False
 
 
-class Ranking(msgspec.Struct, kw_only=True):
+class SideRanking(msgspec.Struct, kw_only=True):
     """Several sides, scored by the same cases and metrics."""
 
     # The metric that orders the sides.
@@ -55,7 +65,7 @@ class CaseChange(msgspec.Struct):
 
 
 class HeadToHead(msgspec.Struct, kw_only=True):
-    """The second of two sides, held to the first by its gates."""
+    """What the gates say of the second of two sides, with the first side as its baseline."""
 
     verdict: Verdict
     comparison: Comparison
@@ -67,11 +77,12 @@ class HeadToHead(msgspec.Struct, kw_only=True):
 
 
 def gates_have_spoken(result: HeadToHead) -> bool:
-    """Then the ranking's own test, which is another one, must not seem to overrule them."""
+    """If so, the ranking's own test is not shown: it is another test, and could contradict them."""
     return any(gate.verdict == "fail" or gate.p_value is not None for gate in result.gates)
 
 
-def verdict_sentence(first: str, second: str, result: HeadToHead) -> str:
+def verdict_sentence(names: Sequence[str], result: HeadToHead) -> str:
+    first, second = map(short_commit, names)
     blocking = [gate.verdict for gate in result.gates if gate.blocking]
     share = f"{blocking.count(result.verdict):,} of {counted(len(blocking), 'blocking gate')}"
     if result.verdict == "error":
@@ -83,15 +94,15 @@ def verdict_sentence(first: str, second: str, result: HeadToHead) -> str:
     return f"{second} {'fails' if result.verdict == 'fail' else 'passes'} {share} against {first}."
 
 
-def headline(ranking: Ranking) -> str:
-    """It names a winner only where the cases show one, and never hides that one's failed gate."""
+def headline(ranking: SideRanking) -> str:
+    """Names a winner only where the cases show one, and says so if the winner fails a gate."""
     failed = (
         f" But {ranking.best} fails a gate." if ranking.sides[ranking.best].failed_gates else ""
     )
     return _leader(ranking) + failed
 
 
-def _leader(ranking: Ranking) -> str:
+def _leader(ranking: SideRanking) -> str:
     field, metric = ranking.metrics[ranking.metric], ranking.metric
     two = len(field.sides) == 2
     if len(field.sides) == 1:
@@ -104,7 +115,7 @@ def _leader(ranking: Ranking) -> str:
     return f"{ranking.best} has the best mean on {metric}, but {tied} cannot be told from it."
 
 
-def findings(ranking: Ranking) -> Iterator[str]:
+def findings(ranking: SideRanking) -> Iterator[str]:
     """What else matters to someone who is about to choose."""
     field = ranking.metrics[ranking.metric]
     if ranking.errors:
@@ -136,13 +147,13 @@ def findings(ranking: Ranking) -> Iterator[str]:
             )
 
 
-def gate_failures(ranking: Ranking) -> Iterator[str]:
+def gate_failures(ranking: SideRanking) -> Iterator[str]:
     for name, side in ranking.sides.items():
         for gate, message in side.failed_gates.items():
             yield f"{name} fails the gate '{gate}': {message}"
 
 
-def method(ranking: Ranking) -> str:
+def method(ranking: SideRanking) -> str:
     return (
         f"Each side is tested against the others, case by case, corrected for {len(ranking.sides)} "
         "sides but not for the number of metrics. Intervals are at 95%, each for its own figure."
@@ -155,3 +166,97 @@ def milliseconds(value: float) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+# The page: one table of all sides, and each metric's intervals drawn to scale.
+
+
+# What each mark says. The legend, the table and the plots all read it from here.
+_MARKS = {
+    "best": "best mean",
+    "tied": "cannot be told from the best",
+    "behind": "behind, beyond chance",
+    "same": "the same in every case",
+    "fail": "fails a gate",
+}
+
+
+@dataclass(frozen=True)
+class _Whisker:
+    """Places along a plot, as SVG lengths."""
+
+    low: str
+    point: str
+    high: str
+
+
+@dataclass(frozen=True)
+class _DifferencePlot:
+    """Each side's difference from the best, which lies at `zero`."""
+
+    zero: str
+    bars: dict[str, _Whisker]
+
+
+def ranking_html(
+    title: str, ranking: SideRanking, names: Sequence[str], result: HeadToHead | None
+) -> bytes:
+    """With two `names`, `result` is what the gates say of the second side against the first."""
+    marks = {name: _marks(field) for name, field in ranking.metrics.items()}
+    for gate in result.gates if result else ():
+        if gate.verdict == "fail" and gate.metric in marks:
+            # A gate can fail on cases that the test of the means cannot tell from chance.
+            leading = {side: mark for side, mark in marks[gate.metric].items() if mark == "best"}
+            marks[gate.metric] = leading | {names[1]: "fail"}
+    used = {mark for own in marks.values() for mark in own.values()}
+    settings = {
+        name: {
+            key: "–" if value is None else json.dumps(value, ensure_ascii=False).strip('"')
+            for key, value in side.settings.items()
+        }
+        for name, side in ranking.sides.items()
+    }
+    return render_page(
+        "ranking.html",
+        styles=["report", "ranking"],
+        scripts=["common"],
+        data={},
+        title=title,
+        ranking=ranking,
+        names=names,
+        result=result,
+        marks=marks,
+        legend={mark: meaning for mark, meaning in _MARKS.items() if mark in used},
+        headline=headline(ranking),
+        verdict_sentence=result and verdict_sentence(names, result),
+        findings=None if result and gates_have_spoken(result) else list(findings(ranking)),
+        gate_failures=list(gate_failures(ranking)),
+        method=method(ranking),
+        milliseconds=milliseconds,
+        verdict_words=VERDICT_WORDS,
+        meaning_of=meaning_of,
+        plots={name: _plot(field) for name, field in ranking.metrics.items()},
+        settings=settings,
+    )
+
+
+def _marks(field: Field) -> dict[str, str]:
+    return {name: side.place if field.differs else "same" for name, side in field.sides.items()}
+
+
+def _plot(field: Field) -> _DifferencePlot:
+    """Differences are drawn, not means: two means' intervals can overlap though one is behind."""
+    figures = {}
+    for name, placing in field.sides.items():
+        delta = placing.change.delta if placing.change else 0.0
+        low, high = (placing.change and placing.change.interval) or (delta, delta)
+        figures[name] = low, delta, high
+    lowest, highest = min(map(min, figures.values())), max(map(max, figures.values()))
+
+    def place(value: float) -> str:
+        share = (value - lowest) / (highest - lowest) if highest > lowest else 0.5
+        return f"{3 + 94 * share:.1f}%"
+
+    return _DifferencePlot(
+        place(0), {name: _Whisker(*map(place, own)) for name, own in figures.items()}
+    )

@@ -27,7 +27,7 @@ from rag_eval_pipeline.stages.workspace import Workspace
 _INSTANT = timedelta(microseconds=1)
 
 
-class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class OwnLabel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A reviewer's own label, as the page holds it."""
 
     # The page makes one up for a new label, so it can undo the label while the server is away.
@@ -39,7 +39,7 @@ class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
     @classmethod
-    def of(cls, label: Label) -> "Mark":
+    def of(cls, label: Label) -> "OwnLabel":
         return cls(label.version, label.grade, label.answer, label.hinted, label.at)
 
 
@@ -48,7 +48,7 @@ class Change(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     subject: Subject
     # None removes the label.
-    mark: Mark | None
+    mark: OwnLabel | None
     # The version of the reviewer's label that the page showed, if it showed one.
     replaces: str | None = None
 

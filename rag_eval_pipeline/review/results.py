@@ -9,8 +9,8 @@ from rag_eval_pipeline.inputs.label_file import Label, Subject, text_digest, wor
 from rag_eval_pipeline.metrics.base import Assessor, Passage, ScoringContext, Trial
 from rag_eval_pipeline.metrics.ranking import RankingMetric, is_labelled_by_text, searches_of
 from rag_eval_pipeline.records import Case, Document, Reply, Source
-from rag_eval_pipeline.review.items import Item, Shown, Tier, with_grade, without_repeats
-from rag_eval_pipeline.review.stored_run import Standing
+from rag_eval_pipeline.review.queue import Item, Shown, Tier, with_grade, without_repeats
+from rag_eval_pipeline.review.stored_run import ScoredRun
 from rag_eval_pipeline.stages.suite.reviewed import document_digest
 from rag_eval_pipeline.verdict.gates import Gate
 
@@ -26,33 +26,35 @@ _Unit = tuple[str, str | None]
 
 
 @dataclass
-class _Result:
+class _Retrieved:
     case: Case
     unit: _Unit
-    # The side's place among `Standing.sides`, to the result's rank there.
+    # The side's place among `ScoredRun.sides`, to the result's rank there.
     ranks: dict[int, int] = field(default_factory=dict)
     sources: list[Source] = field(default_factory=list)
-    # The label file's, for any version of its text.
+    # From the label file, on any version of the result's text.
     labels: Sequence[Label] = ()
-    # How far the gated figures would move if it were relevant.
+    # How far the gated figures would move if the result were relevant.
     effect: float = 0.0
-    # How likely that is, from 0 to 1.
+    # How likely the result is to be relevant, from 0 to 1.
     chance: float = 0.5
 
 
 def result_items(
-    standing: Standing, labels: Sequence[Label], assessor: Assessor | None, warnings: list[str]
+    scored_run: ScoredRun, labels: Sequence[Label], assessor: Assessor | None, warnings: list[str]
 ) -> list[Item]:
-    """Those with a label in the file come too: it may be changed, or be on an older text.
+    """Results that have a label come too, since the label may be changed or be on an older text.
 
-    Those without a text come last. Without an `assessor`, the order is only by what a label moves.
+    Results without a text come last. Without an `assessor`, only what a label moves sets the order.
     """
-    gates = [gate for gate in standing.scorer.suite.gates if isinstance(gate.metric, RankingMetric)]
-    results = list(_results(standing, labels, gates))
+    gates = [
+        gate for gate in scored_run.scorer.suite.gates if isinstance(gate.metric, RankingMetric)
+    ]
+    results = list(_results(scored_run, labels, gates))
     for gate in gates:
-        _add_effects(standing, gate, [result for result in results if not result.labels])
+        _add_effects(scored_run, gate, [result for result in results if not result.labels])
     wanted = {result.unit[0] for result in results}
-    corpus = standing.scorer.workspace.documents(standing.scorer.suite.corpus)
+    corpus = scored_run.scorer.workspace.documents(scored_run.scorer.suite.corpus)
     documents = {document.id: document for document in corpus if document.id in wanted}
     found = [(result, _item(result, documents.get(result.unit[0]))) for result in results]
     if blank := [item for result, item in found if not item.shown.texts and not result.labels]:
@@ -81,32 +83,34 @@ def passages_of(item: Item) -> list[Passage]:
     return [passage for passage in found if passage]
 
 
-def _priority(pair: tuple[_Result, Item]) -> tuple[bool, float, int, str]:
-    """One that was labelled and is open again has been undone or edited, so it comes first."""
+def _priority(pair: tuple[_Retrieved, Item]) -> tuple[bool, float, int, str]:
+    """A result that was labelled and is open again was undone or edited, so it comes first."""
     result, item = pair
     best_rank = min(result.ranks.values(), default=0)
     return not result.labels, -result.effect * result.chance, best_rank, item.subject.id
 
 
-def _results(standing: Standing, labels: Sequence[Label], gates: list[Gate]) -> Iterator[_Result]:
+def _results(
+    scored_run: ScoredRun, labels: Sequence[Label], gates: list[Gate]
+) -> Iterator[_Retrieved]:
     depths = [gate.metric.depth or _DEPTH for gate in gates if gate.metric]
     on_file: dict[str, dict[_Unit, list[Label]]] = defaultdict(lambda: defaultdict(list))
     for label in labels:
         if label.document:
             on_file[label.asked][label.document, label.chunk].append(label)
-    for case in standing.yardstick.cases:
+    for case in scored_run.yardstick.cases:
         if is_labelled_by_text(case) or case.answerable is False:
             continue
         results = {
-            unit: _Result(case, unit, labels=own)
+            unit: _Retrieved(case, unit, labels=own)
             for unit, own in on_file.get(wording_of(case), {}).items()
         }
         grades = case.relevant_chunks or case.relevant
-        for place, side in enumerate(standing.sides):
+        for place, side in enumerate(scored_run.sides):
             for rank, (unit, sources) in _ranked(case, side.replies.get(case.id) or Reply()):
                 unlabelled = (unit[1] or unit[0]) not in grades
                 if unit in results or (unlabelled and rank < max(depths, default=_DEPTH)):
-                    result = results.setdefault(unit, _Result(case, unit))
+                    result = results.setdefault(unit, _Retrieved(case, unit))
                     result.ranks[place] = min(rank, result.ranks.get(place, rank))
                     result.sources += sources
         yield from results.values()
@@ -123,15 +127,15 @@ def _ranked(case: Case, reply: Reply) -> Iterator[tuple[int, tuple[_Unit, list[S
         yield from enumerate(units.items())
 
 
-def _add_effects(standing: Standing, gate: Gate, results: Sequence[_Result]) -> None:
+def _add_effects(scored_run: ScoredRun, gate: Gate, results: Sequence[_Retrieved]) -> None:
     """The gate's own metric scores both sides as they are, and as if each result were relevant.
 
     Only the size of the move counts, so neither side's results are favoured.
     """
-    metric, context = gate.metric, ScoringContext(standing.yardstick.min_grade)
+    metric, context = gate.metric, ScoringContext(scored_run.yardstick.min_grade)
     assert metric is not None
-    sides = standing.sides if gate.needs_baseline else standing.sides[:1]
-    covered = {case.id for case in gate.covered(standing.yardstick.cases)}
+    sides = scored_run.sides if gate.needs_baseline else scored_run.sides[:1]
+    covered = {case.id for case in gate.covered(scored_run.yardstick.cases)}
     moving = [
         result
         for result in results
@@ -148,13 +152,13 @@ def _add_effects(standing: Standing, gate: Gate, results: Sequence[_Result]) -> 
             now = scores.get(cases[at].id)
             first = now.samples[0] if now and now.samples else 0.0
             moves[at] += sign * ((found.value or 0.0) - first)
-    verdicts = {one.name: one.verdict for one in standing.decision.gates}
+    verdicts = {gate.name: gate.verdict for gate in scored_run.decision.gates}
     weight = 1.0 if gate.blocking and verdicts.get(gate.name) != "pass" else _SETTLED_WEIGHT
     for result, move in zip(moving, moves, strict=True):
         result.effect += weight * abs(round(move, 6)) / len(covered)
 
 
-def _add_chances(found: Sequence[tuple[_Result, Item]], assessor: Assessor) -> None:
+def _add_chances(found: Sequence[tuple[_Retrieved, Item]], assessor: Assessor) -> None:
     """An assessor's values are no probabilities, so only their order is used."""
     from scipy.stats import rankdata
 
@@ -169,10 +173,10 @@ def _add_chances(found: Sequence[tuple[_Result, Item]], assessor: Assessor) -> N
         result.chance = (rank / len(found)) ** 2
 
 
-def _item(result: _Result, document: Document | None) -> Item:
+def _item(result: _Retrieved, document: Document | None) -> Item:
     case, (id_, chunk) = result.case, result.unit
     # In the document's order, which says nothing of the side or the rank.
-    placed = {(one.start_byte or 0, (one.text or "").strip()) for one in result.sources}
+    placed = {(source.start_byte or 0, (source.text or "").strip()) for source in result.sources}
     texts = without_repeats(text for _, text in sorted(placed))
     whole = document.text.strip() if document else ""
     if whole and not chunk and (not texts or whole in texts):
@@ -195,7 +199,7 @@ def _item(result: _Result, document: Document | None) -> Item:
     return Item(subject, shown, _tier(result, subject))
 
 
-def _tier(result: _Result, subject: Subject) -> Tier:
+def _tier(result: _Retrieved, subject: Subject) -> Tier:
     by_people = {label.id for label in result.labels if label.by_person}
     if result.effect or subject.id in by_people:
         return Tier.DECIDING_RESULTS

@@ -17,7 +17,7 @@ from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import ConfigError, RagEvalError
 from rag_eval_pipeline.inputs.label_file import Subject
 from rag_eval_pipeline.review.label_book import Change
-from rag_eval_pipeline.review.session import Session, View
+from rag_eval_pipeline.review.session import ReviewSession, View
 
 # A fixed port lets an open page find the server again after a restart.
 DEFAULT_PORT = 8642
@@ -27,11 +27,11 @@ _FILES = {
     "/base.css": _PAGE.parents[1] / "reports/html/styles/base.css",
 }
 # What the page can ask for, each with the type of its body.
-_CALLS: dict[str, tuple[Callable[[Session, Any], object], Any]] = {
-    "/state": (Session.state, View),
-    "/card": (Session.card, Subject),
-    "/suggestion": (Session.suggestion, Subject),
-    "/change": (Session.apply, Change),
+_CALLS: dict[str, tuple[Callable[[ReviewSession, Any], object], Any]] = {
+    "/state": (ReviewSession.state, View),
+    "/card": (ReviewSession.card, Subject),
+    "/suggestion": (ReviewSession.suggestion, Subject),
+    "/change": (ReviewSession.apply, Change),
 }
 _JSON = "application/json"
 _NO_TOKEN = "Open the address that rag-eval review printed. It has a new token at each start."
@@ -57,7 +57,7 @@ class ReviewServer(ThreadingHTTPServer):
     Every user of the machine can reach the port, so only requests with the `token` are served.
     """
 
-    def __init__(self, session: Session, port: int | None = None) -> None:
+    def __init__(self, session: ReviewSession, port: int | None = None) -> None:
         self.session = session
         self.token = secrets.token_hex(24)
         for candidate in (DEFAULT_PORT, 0) if port is None else (port,):

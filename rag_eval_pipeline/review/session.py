@@ -1,30 +1,117 @@
 """One sitting of one reviewer: what the page shows, and what its keys do."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Annotated
 
 import msgspec
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import InputError, RagEvalError
-from rag_eval_pipeline.inputs.label_file import Kind, Label, Reviewer, Subject, wording_of
+from rag_eval_pipeline.inputs.label_file import (
+    Kind,
+    Label,
+    Reviewer,
+    Subject,
+    strongest,
+    wording_of,
+)
 from rag_eval_pipeline.metrics.base import RELEVANT, Assessor
 from rag_eval_pipeline.records import digest
-from rag_eval_pipeline.review.cards import Card, Entry, card_of, history
-from rag_eval_pipeline.review.influence import Influence
-from rag_eval_pipeline.review.items import Choices, Item, Shown, Suggestion
-from rag_eval_pipeline.review.label_book import Change, LabelBook, Mark
-from rag_eval_pipeline.review.outlook import Outlook, outlook_of
-from rag_eval_pipeline.review.queue import Queue, build_queue
+from rag_eval_pipeline.reports.wording import one_line
+from rag_eval_pipeline.review.label_book import Change, LabelBook, OwnLabel, newest_of
+from rag_eval_pipeline.review.outlook import Influence, Outlook, outlook_of
+from rag_eval_pipeline.review.queue import Choices, Item, Queue, Shown, Suggestion, build_queue
 from rag_eval_pipeline.review.results import passages_of, result_items
-from rag_eval_pipeline.review.stored_run import Standing, StoredRun
+from rag_eval_pipeline.review.stored_run import ScoredRun, StoredRun
 from rag_eval_pipeline.stages.suite.reviewed import label_path
 
-# Enough to go on labelling while the server is away.
+_LONGEST_LINE = 200
+# So many cards are sent ahead, to go on labelling while the server is away.
 _AHEAD = 40
+
+
+class Given(msgspec.Struct):
+    """The person's label that counts for a subject."""
+
+    grade: int
+    answer: str | None
+    by: str
+    at: datetime
+
+    @classmethod
+    def among(cls, labels: Iterable[Label]) -> "Given":
+        label = strongest(labels)
+        return cls(label.grade, label.answer, label.by, label.at)
+
+
+class Card(msgspec.Struct, kw_only=True):
+    """What the page gets of an item, with the labels that people have given it."""
+
+    id: str
+    subject: Subject
+    shown: Shown
+    # Why the item is open although it was labelled once.
+    again: str | None = None
+    given: Given | None = None
+    mine: OwnLabel | None = None
+
+
+class HistoryLine(msgspec.Struct):
+    """A line of the _history_lines."""
+
+    subject: Subject
+    question: str
+    # The document's id, or the start of the answer.
+    about: str
+    given: Given
+
+
+def _card_of(subject: Subject, shown: Shown, labels: Sequence[Label], reviewer: Reviewer) -> Card:
+    """`labels` may be all of the file's. A model's label is hidden: it could sway the person."""
+    earlier = [
+        label
+        for label in labels
+        if label.by_person
+        and (label.asked == subject.asked or label.case == subject.case)
+        and (label.kind, *label.place[2:]) == (subject.kind, *subject.place[2:])
+    ]
+    given = [label for label in earlier if label.id == subject.id]
+    own = newest_of(reviewer, given)
+    return Card(
+        id=subject.id,
+        subject=subject,
+        shown=shown,
+        again=_why_again(subject, strongest(earlier)) if earlier and not given else None,
+        given=Given.among(given) if given else None,
+        mine=OwnLabel.of(own) if own else None,
+    )
+
+
+def _why_again(subject: Subject, label: Label) -> str:
+    changed = "reference" if subject.kind == "answer" else "text"
+    changed = changed if label.asked == subject.asked else "question"
+    return f"The {changed} has changed since {label.by} labelled this on {label.at:%Y-%m-%d}."
+
+
+def _history_lines(
+    labels: Iterable[Label], questions: Mapping[str, str], search: str
+) -> Iterator[HistoryLine]:
+    """What people have labelled, newest first. `questions` are by the digest of their wording."""
+    by_subject = defaultdict(list)
+    for label in sorted(labels, key=lambda label: label.at, reverse=True):
+        if label.by_person:
+            by_subject[label.id].append(label)
+    words = search.casefold().split()
+    for given in by_subject.values():
+        label = given[0]
+        question, about = questions.get(label.asked, label.case), label.document or label.answer
+        if all(word in f"{question} {about or ''} {label.by}".casefold() for word in words):
+            lines = (one_line(text, _LONGEST_LINE) for text in (question, about or ""))
+            yield HistoryLine(label.subject, next(lines), next(lines), Given.among(given))
 
 
 class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,8 +139,8 @@ class State(msgspec.Struct, kw_only=True):
     choices: Choices
     counts: dict[Kind, Count]
     waiting: list[Card]
-    # Its first lines, and how many more there are.
-    history: list[Entry]
+    # The first lines of the history, and how many more there are.
+    history: list[HistoryLine]
     older: int
     began: Outlook
     outlook: Outlook
@@ -73,8 +160,8 @@ class _Scoring:
     deciding: set[str]
 
 
-class Session:
-    """Any thread may call it. All scoring is done by one thread, so no label waits for it."""
+class ReviewSession:
+    """Any thread may call a session. One thread does all scoring, so no label waits for a score."""
 
     def __init__(
         self, run: StoredRun, reviewer: Reviewer, *, ordered_by_model: bool = True
@@ -85,16 +172,16 @@ class Session:
         # Names the browser's own copy of unsaved labels.
         self.key = digest([str(self.path.resolve()), reviewer])[:16]
         self.warnings: list[str] = []
-        version, standing = self._version(), run.standing()
-        self.book = LabelBook(run.evaluation, run.pipeline.plan, standing.scorer.suite.corpus)
-        self._compared = run.describe(standing)
+        version, scored_run = self._version(), run.score()
+        self.book = LabelBook(run.evaluation, run.pipeline.plan, scored_run.scorer.suite.corpus)
+        self._compared = run.describe(scored_run)
         self._questions = {
-            wording_of(case): case.question or case.id for case in standing.yardstick.cases
+            wording_of(case): case.question or case.id for case in scored_run.yardstick.cases
         }
         assessor = self._assessor if ordered_by_model else None
-        self._results = result_items(standing, self.book.labels(), assessor, self.warnings)
+        self._results = result_items(scored_run, self.book.labels(), assessor, self.warnings)
         self._influence = Influence()
-        self._latest = self._score(version, standing)
+        self._latest = self._score(version, scored_run)
         self._began = self._latest.outlook
         self._scoring = ThreadPoolExecutor(1, "scoring")
 
@@ -105,14 +192,14 @@ class Session:
     def queue(self) -> Queue:
         return self._latest.queue
 
-    def apply(self, change: Change) -> Mark | None:
+    def apply(self, change: Change) -> OwnLabel | None:
         """As `LabelBook.apply`. Raises ValueError for a label that can never be saved."""
         grades = [choice.grade for choice in self.queue.choices[change.subject.kind]]
         # A label that is put back may be from a time when the golden set had another scale.
         if change.mark and change.mark.at is None and change.mark.grade not in grades:
             raise ValueError(f"{change.mark.grade} is not one of its grades")
         in_the_way = self.book.apply(change, self.reviewer)
-        return Mark.of(in_the_way) if in_the_way else None
+        return OwnLabel.of(in_the_way) if in_the_way else None
 
     def waiting(self, labels: Sequence[Label]) -> list[Item]:
         """The open items, those that can change a gate first."""
@@ -121,7 +208,7 @@ class Session:
         return sorted(items, key=lambda item: item.subject.id not in latest.deciding)
 
     def state(self, view: View | None = None) -> State:
-        """The verdict is brought up to date in the background."""
+        """Returns at once. If labels have changed, the verdict follows in the background."""
         view, latest, labels = view or View(), self._latest, self.book.labels()
         scored = latest.version == self._version()
         if not scored:
@@ -130,7 +217,7 @@ class Session:
         skipped = {id_: place for place, id_ in enumerate(view.skipped, 1)}
         waiting = [item for item in still_open if view.kind in (None, item.subject.kind)]
         waiting.sort(key=lambda item: skipped.get(item.subject.id, 0))
-        entries = list(history(labels, self._questions, view.search))
+        entries = list(_history_lines(labels, self._questions, view.search))
         return State(
             suite=self.run.pipeline.plan.name,
             compared=self._compared,
@@ -139,7 +226,7 @@ class Session:
             choices=latest.queue.choices,
             counts=_counts(labels, still_open),
             waiting=[
-                card_of(item.subject, item.shown, labels, self.reviewer)
+                _card_of(item.subject, item.shown, labels, self.reviewer)
                 for item in waiting[:_AHEAD]
             ],
             history=entries[: view.lines],
@@ -151,15 +238,15 @@ class Session:
         )
 
     def card(self, subject: Subject) -> Card:
-        """Any subject's, with its labels. A result that has been edited comes with today's text."""
+        """The card of any subject. A result that has been edited comes with today's text."""
         labels, items = self.book.labels(), self.queue.items
         edited = (item for item in items.values() if item.subject.place == subject.place)
         if item := items.get(subject.id) or next(edited, None):
-            return card_of(item.subject, item.shown, labels, self.reviewer)
+            return _card_of(item.subject, item.shown, labels, self.reviewer)
         answers = [label.answer for label in labels if label.id == subject.id and label.answer]
         question = self._questions.get(subject.asked, subject.case)
         shown = Shown(question=question, texts=tuple(answers[:1]), gone=True)
-        return card_of(subject, shown, labels, self.reviewer)
+        return _card_of(subject, shown, labels, self.reviewer)
 
     def outlook(self) -> Outlook:
         """The verdict with every label so far. It waits for the scoring."""
@@ -184,7 +271,7 @@ class Session:
         return self.run.pipeline.models.assessor
 
     def _version(self) -> tuple[int, ...]:
-        """It changes with the label file, whoever writes that."""
+        """A value that changes whenever the label file does, whoever writes the file."""
         try:
             found = self.path.stat()
         except FileNotFoundError:
@@ -193,20 +280,20 @@ class Session:
             raise InputError(f"{self.path} cannot be read: {error.strerror}.") from error
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    def _score(self, version: tuple[int, ...], standing: Standing) -> _Scoring:
+    def _score(self, version: tuple[int, ...], scored_run: ScoredRun) -> _Scoring:
         labels = self.book.labels()
-        queue = build_queue(standing, labels, self._results)
+        queue = build_queue(scored_run, labels, self._results)
         still_open = {item.subject.id: item for item in queue.still_open(labels)}
         subjects = [*(item.subject for item in still_open.values()), *queue.without_text]
-        deciding = self._influence.by_gate(standing, subjects)
-        outlook = outlook_of(standing, still_open, deciding)
+        deciding = self._influence.by_gate(scored_run, subjects)
+        outlook = outlook_of(scored_run, still_open, deciding)
         return _Scoring(version, queue, outlook, set().union(*deciding.values()))
 
     def _rescore(self) -> None:
         if (version := self._version()) == self._latest.version:
             return
         try:
-            self._latest = self._score(version, self.run.standing())
+            self._latest = self._score(version, self.run.score())
         except Exception as error:
             # The old verdict must not stay on the page as if it had seen the new labels.
             known = isinstance(error, RagEvalError)

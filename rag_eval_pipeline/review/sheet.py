@@ -30,8 +30,8 @@ from rag_eval_pipeline.inputs.label_file import (
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
 from rag_eval_pipeline.local_files import replacing
-from rag_eval_pipeline.review.items import Choice, Choices, Item, choices_for
 from rag_eval_pipeline.review.label_book import LabelBook
+from rag_eval_pipeline.review.queue import Choice, Choices, Item, choices_for
 from rag_eval_pipeline.stages.pipeline import Pipeline
 
 # Each column's width in a workbook.
@@ -60,7 +60,7 @@ class _Key(Subject, frozen=True, omit_defaults=True, kw_only=True):
 
 
 def check_sheet_path(path: Path) -> None:
-    """Before any work. An existing sheet may hold somebody's grades."""
+    """Refuse an unknown kind of file, and a file that exists: it may hold somebody's grades."""
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise ConfigError(
             f"Cannot tell which kind of sheet {path.name} should be.",
@@ -121,7 +121,7 @@ def _workbook(rows: Sequence[dict[str, str]], choices: Choices) -> Any:
         cell.font = Font(bold=True)
         sheet.column_dimensions[cell.column_letter].width = width
     lists = {
-        str(kind): DataValidation("list", f'"{",".join(str(one.grade) for one in own)}"')
+        str(kind): DataValidation("list", f'"{",".join(str(choice.grade) for choice in own)}"')
         for kind, own in choices.items()
     }
     for number, row in enumerate(rows, 2):
@@ -139,7 +139,7 @@ def _workbook(rows: Sequence[dict[str, str]], choices: Choices) -> Any:
 
 
 def import_sheet(suite: Pipeline, sheet: Path, reviewer: Reviewer) -> tuple[Path, int, list[str]]:
-    """Save its grades, or none if a row is wrong. A label that was given elsewhere stays.
+    """Save the sheet's grades, or none if a row is wrong. A label that was given elsewhere stays.
 
     Returns the label file, how many of the sheet's grades now count, and warnings.
     """
@@ -244,7 +244,7 @@ def _subject(key: str) -> _Key:
 
 
 def _grade(given: str, choices: Sequence[Choice]) -> int:
-    """By its number or its name, or both as the column `choices` has them."""
+    """A grade is given by its number, by its name, or by both as in the column `choices`."""
     number = _NUMBER.fullmatch(given)
     for choice in choices:
         names = name_key(choice.name), name_key(f"{choice.grade} = {choice.name}")

@@ -50,7 +50,7 @@ class _StoredAttempts(Attempts):
 
 
 @dataclass(frozen=True)
-class Standing:
+class ScoredRun:
     """Both sides, scored by today's labels, and what a run would decide."""
 
     scorer: Scorer
@@ -86,7 +86,7 @@ class StoredRun:
             self.commit = evaluation.commit(sides[1])
             self._against = self.pipeline, evaluation.commit(sides[0])
 
-    def standing(self) -> Standing:
+    def score(self) -> ScoredRun:
         """Reads the golden set and the label file afresh."""
         self.evaluation.forget_drafts()
         scorer, other = self._scorer(self.pipeline), None
@@ -104,16 +104,16 @@ class StoredRun:
             graph = observer.stored_facts(self.commit, before)
         current = scorer.side(pool, yardstick, every_case=True)
         decision = reach_verdict(Contest(scorer, pool, held, other), yardstick, current, graph)
-        return Standing(scorer, yardstick, current, decision)
+        return ScoredRun(scorer, yardstick, current, decision)
 
-    def describe(self, standing: Standing) -> str:
+    def describe(self, scored_run: ScoredRun) -> str:
         """What is set against what, for a heading."""
         here = short_commit(self.commit.key) if self.commit.sha else "as last run"
         if self._against and self._against[0] is not self.pipeline:
             return f"against {self._against[0].plan.name}"
-        if standing.baseline is None:
+        if scored_run.baseline is None:
             return f"{here}, without a baseline"
-        return f"{here} against {short_commit(standing.baseline.name)}"
+        return f"{here} against {short_commit(scored_run.baseline.name)}"
 
     def _scorer(self, pipeline: Pipeline) -> Scorer:
         workspace, plan = self.evaluation, pipeline.plan
@@ -123,7 +123,7 @@ class StoredRun:
 
 
 def evaluated_commit(evaluation: Evaluation, suite: str) -> Commit:
-    """The one that is named; else the nearest that has replies, or failing that the work tree's.
+    """The commit that is named; else the nearest one with replies; else the work tree's.
 
     Labelling changes a tracked file, and committing it makes a commit that nobody has run.
     """

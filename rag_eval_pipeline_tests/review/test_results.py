@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.review.items import choices_for
+from rag_eval_pipeline.review.queue import choices_for
 from rag_eval_pipeline.review.session import View
 from rag_eval_pipeline_tests.support.reviews import SIZE, card_of, grade
 

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer, read_labels
-from rag_eval_pipeline.review.label_book import Change, Mark
+from rag_eval_pipeline.review.label_book import Change, OwnLabel
 from rag_eval_pipeline.review.server import ReviewServer
-from rag_eval_pipeline.review.session import Session
+from rag_eval_pipeline.review.session import ReviewSession
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import STEPS
@@ -84,14 +84,14 @@ class Desk:
     def session(self, name="Ada", sides=(), origin="person"):
         with ReviewEvaluation(load_config(self.project.root)) as evaluation:
             run = StoredRun(evaluation, sides)
-            with closing(Session(run, Reviewer(name, origin))) as session:
+            with closing(ReviewSession(run, Reviewer(name, origin))) as session:
                 yield session
 
 
 def grade(session, card, value, **more):
     """As the page does it. Returns the new label."""
     answer = card.shown.texts[0] if card.subject.kind == "answer" else None
-    mark = Mark(uuid.uuid4().hex, value, **{"answer": answer} | more)
+    mark = OwnLabel(uuid.uuid4().hex, value, **{"answer": answer} | more)
     assert session.apply(Change(card.subject, mark, card.mine and card.mine.version)) is None
     return mark
 

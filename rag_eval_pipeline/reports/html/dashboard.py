@@ -5,14 +5,14 @@ from datetime import datetime
 
 import msgspec
 
-from rag_eval_pipeline.reports.html.meanings import meaning_of
 from rag_eval_pipeline.reports.html.page import render_page
+from rag_eval_pipeline.reports.wording import COUNTS, meaning_of
 from rag_eval_pipeline.store.ledger import MetricFigures, State
 
 MOST_COMMITS = 500
 
 
-class Point(msgspec.Struct, kw_only=True):
+class CommitPoint(msgspec.Struct, kw_only=True):
     """The run that counts for a commit, or one of its monitoring runs."""
 
     subject: str
@@ -42,14 +42,15 @@ class Line(msgspec.Struct):
 class SuiteHistory(msgspec.Struct):
     name: str
     lines: list[Line]
-    points: dict[str, Point]
+    points: dict[str, CommitPoint]
 
 
 def dashboard_html(suites: Sequence[SuiteHistory], warnings: Sequence[str] = ()) -> bytes:
     """The same history gives the same bytes."""
-    names = {name for suite in suites for one in suite.points.values() for name in one.metrics}
+    names = {name for suite in suites for point in suite.points.values() for name in point.metrics}
     data = {
         "suites": [_latest(suite) for suite in suites],
+        "counts": COUNTS,
         "meanings": {name: meaning_of(name) for name in sorted(names)},
     }
     scripts = ["chart", "common", "trends", "dashboard"] if suites else ["common"]

@@ -12,7 +12,7 @@ from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.history.reading import History
-from rag_eval_pipeline.reports.html.dashboard import Line, Point, SuiteHistory, dashboard_html
+from rag_eval_pipeline.reports.html.dashboard import CommitPoint, Line, SuiteHistory, dashboard_html
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import FORMAT, timestamp
@@ -241,8 +241,8 @@ def _drawn(
     return SuiteHistory(suite, [line for line in own if line.commits], points)
 
 
-def _point(entry: Entry, record: Record) -> Point:
-    return Point(
+def _point(entry: Entry, record: Record) -> CommitPoint:
+    return CommitPoint(
         subject=record.subject,
         timestamp=record.timestamp,
         state=entry.state,

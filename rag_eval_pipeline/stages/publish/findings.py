@@ -18,8 +18,13 @@ from rag_eval_pipeline.metrics.ranking import is_labelled_by_text, rank
 from rag_eval_pipeline.metrics.refusals import is_refusal
 from rag_eval_pipeline.metrics.scoring import score_cases
 from rag_eval_pipeline.records import Case, Outcome, Score, digest
-from rag_eval_pipeline.reports.breakdowns import break_down_by_tag, count_causes
-from rag_eval_pipeline.reports.case_rows import case_row, excerpts_of
+from rag_eval_pipeline.reports.case_rows import (
+    add_point_changes,
+    break_down_by_tag,
+    case_row,
+    count_causes,
+    excerpts_of,
+)
 from rag_eval_pipeline.reports.model import (
     CaseRow,
     CaseScore,
@@ -29,7 +34,6 @@ from rag_eval_pipeline.reports.model import (
     SuiteSummary,
     WithoutHistory,
 )
-from rag_eval_pipeline.reports.points import add_point_changes
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import adopt_layers

@@ -12,14 +12,13 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit, GitError
 from rag_eval_pipeline.graph.summary import trend_figures
 from rag_eval_pipeline.records import Case, Document, Reply
-from rag_eval_pipeline.reports.case_names import questions_named
-from rag_eval_pipeline.reports.changes import move_table, moves
+from rag_eval_pipeline.reports.changes import drops, move_table
 from rag_eval_pipeline.reports.evidence import Retrieved, add_evidence
 from rag_eval_pipeline.reports.files import MAIN_KIND, newest_page, publish
 from rag_eval_pipeline.reports.headline import headline
 from rag_eval_pipeline.reports.markdown import summary_markdown
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport, SuiteSummary
-from rag_eval_pipeline.reports.wording import one_line
+from rag_eval_pipeline.reports.wording import one_line, questions_named
 from rag_eval_pipeline.stages.attempts.attempts import Attempts
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.publish.dashboard import rebuild_dashboard
@@ -137,7 +136,7 @@ def _enter(store: Store, report: SuiteReport, role: Role, record: Record) -> Non
 
 def _result(store: Store, report: SuiteReport, keys: dict[str, str]) -> ReportResult:
     report.summary.reports = {kind: store.location(key) for kind, key in keys.items()}
-    worse = [move for move in moves(report) if move.drop > 0][:_WORST_CASES]
+    worse = drops(report)[:_WORST_CASES]
     return ReportResult(
         commit=report.commit_sha,
         subject=report.commit_subject,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.history.standings import Row
-from rag_eval_pipeline.reports.breakdowns import count_causes
+from rag_eval_pipeline.reports.case_rows import count_causes
 from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.reports.model import CaseRow, EarlierRow, SuiteReport
 from rag_eval_pipeline.store.base import Store

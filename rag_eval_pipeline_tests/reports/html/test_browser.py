@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from rag_eval_pipeline.reports.html import case_data
-from rag_eval_pipeline.reports.html.dashboard import Line, Point, SuiteHistory, dashboard_html
+from rag_eval_pipeline.reports.html.dashboard import CommitPoint, Line, SuiteHistory, dashboard_html
 from rag_eval_pipeline.reports.html.report import report_html
-from rag_eval_pipeline.reports.model import CaseScore, Evidence, Passage, SuiteSummary
+from rag_eval_pipeline.reports.model import CaseEvidence, CaseScore, ShownPassage, SuiteSummary
 from rag_eval_pipeline.reports.wording import figure
 from rag_eval_pipeline.store.ledger import MetricFigures
 from rag_eval_pipeline.verdict.patterns.search import Pattern
@@ -246,7 +246,7 @@ def test_two_commits_are_compared_with_every_figure_on_a_phones_screen(page, reg
 def test_the_dashboard_leaves_a_gap_for_no_score_and_gives_an_acceptances_reason(page, show):
     usual = {"subject": "A change", "timestamp": datetime.now(UTC), "report": None}
     points = {
-        sha: Point(
+        sha: CommitPoint(
             state="pass",
             accepted=sha == "c",
             reason=MARKUP * (sha == "c"),
@@ -268,6 +268,15 @@ def test_the_dashboard_leaves_a_gap_for_no_score_and_gives_an_acceptances_reason
     expect(page.locator("#commits td.figure")).to_contain_text(["0.8000", "not scored", "0.9000"])
     for place in ("#newest", "#commits"):
         expect(page.locator(f"{place} .reason")).to_have_text(f"Accepted: {MARKUP}")
+
+
+def test_the_dashboard_shows_a_count_as_a_whole_number(page, show):
+    figures = {"graph_nodes": MetricFigures(39.0, 0), "graph_linked": MetricFigures(1.0, 0)}
+    usual = {"subject": "A change", "timestamp": datetime.now(UTC), "report": None}
+    point = CommitPoint(state="pass", accepted=False, metrics=figures, **usual)
+    show(dashboard_html([SuiteHistory("drinks", [Line("main", ["a"], "")], {"a": point})]))
+    for place in ("#commits td.figure", ".trend .figure"):
+        expect(page.locator(place)).to_have_text(["39", "1.0000"])
 
 
 def test_what_the_report_lacks_is_said_and_not_passed_over(page, regression):
@@ -358,10 +367,10 @@ def test_a_case_shows_its_passages_with_the_question_and_the_evidence_marked(pag
     row = case("q")
     row.excerpts = []
     row.returned = ["cocoa", "milk", "sugar", "salt"]
-    row.evidence = Evidence(
-        wanted=[Passage("tea", 0, gone=True)],
-        returned=[Passage("cocoa", 1, rank=1, score=0.12345), Passage("salt", 2, rank=4)],
-        returned_before=[Passage("tea", 0, "tea#1", 1, 7.5)],
+    row.evidence = CaseEvidence(
+        wanted=[ShownPassage("tea", 0, gone=True)],
+        returned=[ShownPassage("cocoa", 1, rank=1, score=0.12345), ShownPassage("salt", 2, rank=4)],
+        returned_before=[ShownPassage("tea", 0, "tea#1", 1, 7.5)],
         required=["two minutes (or 2+)"],
         missing=["two minutes (or 2+)"],
         words=["steeps", "tea", "绿茶"],

@@ -6,9 +6,9 @@ from rag_eval_pipeline.graph.summary import GraphSummary
 from rag_eval_pipeline.metrics.table import METRICS
 from rag_eval_pipeline.reports.headline import headline
 from rag_eval_pipeline.reports.html import case_data
-from rag_eval_pipeline.reports.html.meanings import meaning_of
 from rag_eval_pipeline.reports.html.report import report_html
-from rag_eval_pipeline.reports.model import SuiteSummary
+from rag_eval_pipeline.reports.model import IdResolution, SuiteSummary
+from rag_eval_pipeline.reports.wording import meaning_of
 from rag_eval_pipeline_tests.support.pages import embedded, visible_text
 from rag_eval_pipeline_tests.support.sample_reports import case, gate, sample_report
 
@@ -86,6 +86,11 @@ def test_the_page_says_what_stands_behind_each_figure():
         "p95 910 ms",
     ):
         assert phrase in text
+
+
+def test_a_share_of_ids_is_rounded_down_only_where_it_is_not_whole():
+    page = report_html(sample_report(ids_in_corpus=IdResolution(29 / 100, 0.999)))
+    assert "29% of labelled ids, 99% of returned ids" in visible_text(page)
 
 
 def test_a_pooled_change_is_not_passed_off_as_this_runs_mean():

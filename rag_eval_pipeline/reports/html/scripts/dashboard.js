@@ -9,7 +9,7 @@
   const verdictBadge = (point) => badge(point.accepted ? "accepted" : point.state, verdictOf(point));
 
   const reason = (point) => reasonOf(point).map((text) => element("small.reason", element("bdi", text)));
-  const mean = (figures) => ((figures?.mean ?? null) === null ? element("span.muted", "not scored") : figure(figures.mean));
+  const mean = ({ metrics }, name) => ((metrics[name]?.mean ?? null) === null ? element("span.muted", "not scored") : metricFigure(name, metrics[name].mean));
 
   function choose(control, choices, name) {
     control.replaceChildren(...choices.map((one) => element("option", { value: one.name }, one.name)));
@@ -25,7 +25,7 @@
       element("canvas", { role: "img", "data-metric": name, "aria-label": `${name} by commit. The table below has the figures and links.` }));
     byId("trends").replaceChildren(...names.map((name, index) =>
       element("section.card.trend",
-        element("h2", name, element("span.figure", { title: "At the newest commit" }, mean(points.at(-1).metrics[name]))),
+        element("h2", name, element("span.figure", { title: "At the newest commit" }, mean(points.at(-1), name))),
         element("small", data.meanings[name]),
         element("div", canvases[index]))));
     charts = names.map((name, index) => drawTrend(canvases[index], name, points, colours));
@@ -37,8 +37,8 @@
         element("th", { scope: "row" }, commitName(point)),
         element("td", verdictBadge(point)),
         element("td.subject", element("bdi", point.subject), reason(point), element("small", `evaluated ${point.timestamp.slice(0, 16).replace("T", " ")} UTC`)),
-        names.map((name) => point.metrics[name] ?? {}).map((one) =>
-          element("td.figure", mean(one), one.scored && element("small", `of ${count(one.scored)}`)))));
+        names.map((name) =>
+          element("td.figure", mean(point, name), point.metrics[name]?.scored && element("small", `of ${count(point.metrics[name].scored)}`)))));
     const titles = ["Commit", "Verdict", "Subject"].map((title) => element("th", title));
     byId("commits").replaceChildren(headerRow(titles, names.map((name) => element("th.figure", name))), element("tbody", rows));
   }

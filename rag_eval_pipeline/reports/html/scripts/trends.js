@@ -13,6 +13,8 @@ const reasonOf = ({ reason }, longest) => (reason ? [`Accepted: ${reason.slice(0
 // Each part is encoded, so that no key can be read as another scheme or host.
 const reportLink = (point) => `./${point.report.split("/").map(encodeURIComponent).join("/")}`;
 
+const metricFigure = (name, value) => (data.counts.includes(name) ? count(value) : figure(value));
+
 function drawTrend(canvas, name, points, colours) {
   const figures = points.map((point) => point.metrics[name] ?? {});
   const marks = points.map((point) => MARKS[point.accepted ? "accepted" : point.state] ?? MARKS.error);
@@ -44,7 +46,7 @@ function drawTrend(canvas, name, points, colours) {
   const describe = ({ dataIndex }) => {
     const { mean, interval, scored } = figures[dataIndex];
     if ((mean ?? null) === null) return "Not scored";
-    return `${figure(mean)}${interval ? ` (${interval.map(figure).join(" to ")})` : ""}${scored ? `, ${count(scored)} cases` : ""}`;
+    return `${metricFigure(name, mean)}${interval ? ` (${interval.map(figure).join(" to ")})` : ""}${scored ? `, ${count(scored)} cases` : ""}`;
   };
   const ticks = { color: colours.muted, font: { size: 11 } };
   return new Chart(canvas, {
@@ -73,7 +75,7 @@ function drawTrend(canvas, name, points, colours) {
       },
       scales: {
         x: { offset: true, grid: { display: false }, border: { color: colours.line }, ticks: { ...ticks, maxRotation: 0, autoSkipPadding: 12 } },
-        y: { grid: { color: colours.line }, border: { display: false }, ticks: { ...ticks, maxTicksLimit: 6 } },
+        y: { grid: { color: colours.line }, border: { display: false }, ticks: { ...ticks, maxTicksLimit: 6, ...(data.counts.includes(name) && { precision: 0 }) } },
         whole: { display: false, min: 0, max: 1 },
       },
     },
