@@ -38,7 +38,7 @@ def config_text(
     suites: Sequence[StarterSuite], cases: dict[str, Any], corpus: str | None, notes: Sequence[str]
 ) -> str:
     """`cases` are a suite's keys about its golden set. Those that are empty are left out."""
-    lines = ["# Written by rag-eval init. The targets page of the docs lists every option."]
+    lines = ["# Written by rag-eval init. `rag-eval schema` lists every option."]
     for note in notes:
         printable = "".join(one if one.isprintable() else " " for one in note)
         lines += textwrap.wrap(printable, 98, initial_indent="# ", subsequent_indent="#   ")
