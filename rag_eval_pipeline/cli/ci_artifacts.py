@@ -15,23 +15,23 @@ from rag_eval_pipeline.errors import InputError, RagEvalError, StoreError
 from rag_eval_pipeline.store.opening import open_store
 
 
-class _Suite(msgspec.Struct):
+class _SuiteOutput(msgspec.Struct):
     verdict: str = ""
     reports: dict[str, str] = {}
 
 
-class Result(msgspec.Struct):
+class RunOutput(msgspec.Struct):
     """The part of a run's --output that CI steps read."""
 
-    suites: dict[str, _Suite]
+    suites: dict[str, _SuiteOutput]
     verdict: str = ""
     errors: list[str] = []
 
 
-def read_result(path: Path) -> Result:
+def read_result(path: Path) -> RunOutput:
     """Raises InputError for a file that is missing or is something else."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Result)
+        return msgspec.json.decode(path.read_bytes(), type=RunOutput)
     except (OSError, msgspec.MsgspecError) as error:
         raise InputError(f"{path}: {error}.", "Name the --output of rag-eval run.") from error
 

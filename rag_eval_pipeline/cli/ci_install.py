@@ -77,7 +77,7 @@ def requirements(parts: Collection[str]) -> list[str]:
 def _needed(config: str | None) -> set[str]:
     from rag_eval_pipeline.cli.shared import explain, say, show_warning
     from rag_eval_pipeline.config import load_config
-    from rag_eval_pipeline.onboarding.ci_parts import find_parts
+    from rag_eval_pipeline.onboarding.ci_needs import find_parts
 
     try:
         reasons = find_parts(load_config(config))

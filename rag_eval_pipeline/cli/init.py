@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rag_eval_pipeline.cli import shared
-from rag_eval_pipeline.cli.cases.flags import name_value_pairs
+from rag_eval_pipeline.cli.cases.reading import name_value_pairs
 from rag_eval_pipeline.credentials import redact, redact_record
 from rag_eval_pipeline.errors import ConfigError, InputError, TargetError, counted, some_of
 from rag_eval_pipeline.inputs.cases import CasesOptions, GoldenSet, read_cases
@@ -26,8 +26,8 @@ from rag_eval_pipeline.onboarding.starter_files import StarterSuite
 from rag_eval_pipeline.records import Case
 
 if TYPE_CHECKING:
-    from rag_eval_pipeline.onboarding.probing.findings import Finding
-    from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge
+    from rag_eval_pipeline.onboarding.probing.findings import Probe
+    from rag_eval_pipeline.onboarding.probing.samples import Knowledge
 
 _QUESTION = "How do I get started?"
 _GOLDEN_SET = "golden.yaml"
@@ -89,7 +89,7 @@ def init(config: str, suite: str, force: bool, **flags: Any) -> None:
     suites = _suites(suite, common, findings)
     sources = (source for finding in findings for source in finding.reply.sources or ())
     if _lacks_labels(cases) and not any(
-        one.text or (flags["corpus"] and one.id) for one in sources
+        source.text or (flags["corpus"] and source.id) for source in sources
     ):
         notes.append(
             "Questions without labels get no gate, since no retrieved text is known. Have the "
@@ -106,7 +106,7 @@ def init(config: str, suite: str, force: bool, **flags: Any) -> None:
     reading["checks"] = {"skip": sorted(skipped)} if skipped else {}
     files = {path: starter_files.config_text(suites, reading, corpus, notes)}
     if not golden.exists():
-        replies = [redact_record(one.reply) for one in findings]
+        replies = [redact_record(finding.reply) for finding in findings]
         files[golden] = starter_files.golden_text(question, replies)
         notes.append(f"The labels in {golden.name} are the system's own reply. Correct them.")
     _show(findings, notes)
@@ -148,7 +148,9 @@ def _check(flags: dict[str, Any], suite: str) -> None:
 
 
 def _golden_set(folder: Path, named: str | None, columns: dict[str, str]) -> tuple[Path, GoldenSet]:
-    candidates = [Path(named).absolute()] if named else [folder / one for one in _USUAL_GOLDEN_SETS]
+    candidates = (
+        [Path(named).absolute()] if named else [folder / name for name in _USUAL_GOLDEN_SETS]
+    )
     for path in filter(Path.exists, candidates):
         options = CasesOptions(source=str(path), columns={**columns})
         return path, read_cases(options, folder).settled()
@@ -168,7 +170,7 @@ def _unrunnable(golden: GoldenSet) -> Counter[str]:
 def _knowledge(cases: list[Case], corpus: str | None) -> "Knowledge":
     """Only a corpus on this machine is read, and only its start; nothing is downloaded."""
     from rag_eval_pipeline.inputs.corpus import CorpusOptions, open_corpus
-    from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge
+    from rag_eval_pipeline.onboarding.probing.samples import Knowledge
 
     if not (corpus and Path(corpus).exists()):
         return Knowledge(cases)
@@ -189,7 +191,7 @@ def _access(flags: dict[str, Any]) -> dict[str, Any]:
 
 def _probe_http(
     flags: dict[str, Any], cases: list[Case], knowledge: "Knowledge"
-) -> tuple[dict[str, Any], list["Finding"], list[str]]:
+) -> tuple[dict[str, Any], list["Probe"], list[str]]:
     from rag_eval_pipeline.onboarding.probing.http_probe import probe_http
     from rag_eval_pipeline.targets.calls import EventLoop
 
@@ -206,7 +208,7 @@ def _probe_http(
 
 def _probe_mcp(
     flags: dict[str, Any], cases: list[Case], knowledge: "Knowledge", folder: Path
-) -> tuple[dict[str, Any], list["Finding"], list[str]]:
+) -> tuple[dict[str, Any], list["Probe"], list[str]]:
     from rag_eval_pipeline.onboarding.probing.mcp_probe import probe_mcp
     from rag_eval_pipeline.targets.calls import EventLoop
     from rag_eval_pipeline.targets.mcp.transports import ServerPlace
@@ -225,9 +227,9 @@ def _probe_mcp(
     return {"type": "mcp", **server}, survey.findings, notes
 
 
-def _suites(name: str, common: dict[str, Any], findings: list["Finding"]) -> list[StarterSuite]:
+def _suites(name: str, common: dict[str, Any], findings: list["Probe"]) -> list[StarterSuite]:
     """Tools that only answer get a suite apart, where a gate on retrieval cannot fail them."""
-    groups: dict[bool, list[Finding]] = {}
+    groups: dict[bool, list[Probe]] = {}
     for finding in findings:
         searches = (
             finding.reply.sources is not None or finding.options.get("preset") == "graphbridge"
@@ -236,7 +238,11 @@ def _suites(name: str, common: dict[str, Any], findings: list["Finding"]) -> lis
         groups.setdefault(searches and has_ids, []).append(finding)
     suites = []
     for searches, group in groups.items():
-        own = group[0].options if len(group) == 1 else {"tools": [one.options for one in group]}
+        own = (
+            group[0].options
+            if len(group) == 1
+            else {"tools": [finding.options for finding in group]}
+        )
         full_name = name if searches or len(groups) == 1 else f"{name}-answers"
         suites.append(StarterSuite(full_name, common | own))
     return suites
@@ -246,13 +252,13 @@ def _lacks_labels(cases: list[Case]) -> bool:
     return any(metric.family == "assessed" for metric in default_metrics(cases))
 
 
-def _notes_of(findings: list["Finding"]) -> list[str]:
+def _notes_of(findings: list["Probe"]) -> list[str]:
     if len(findings) == 1:
         return findings[0].notes
-    return [f"{one.options['tool']}: {note}" for one in findings for note in one.notes]
+    return [f"{finding.options['tool']}: {note}" for finding in findings for note in finding.notes]
 
 
-def _show(findings: list["Finding"], notes: list[str]) -> None:
+def _show(findings: list["Probe"], notes: list[str]) -> None:
     from rag_eval_pipeline.credentials.withheld import withhold
 
     for finding in findings:
@@ -262,7 +268,7 @@ def _show(findings: list["Finding"], notes: list[str]) -> None:
             shared.say(withhold(reply.answer), f"Answer{suffix}", "bold")
         if reply.sources is not None:
             shared.say(
-                some_of(one.id for one in reply.sources) or "none", f"Sources{suffix}", "bold"
+                some_of(source.id for source in reply.sources) or "none", f"Sources{suffix}", "bold"
             )
         shared.say(finding.summary, f"Check{suffix}", "bold")
     for note in notes:

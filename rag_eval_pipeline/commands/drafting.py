@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.inputs.golden.identity import derived_id
+from rag_eval_pipeline.inputs.golden.build import derived_id
 from rag_eval_pipeline.inputs.passages import words
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Form
 from rag_eval_pipeline.llm.model import LanguageModel

@@ -17,8 +17,8 @@ from rag_eval_pipeline.inputs.feedback import (
     THUMBS_UP,
     TO_REVIEW,
 )
-from rag_eval_pipeline.inputs.golden.identity import derived_id
-from rag_eval_pipeline.inputs.logs.exchange import Exchange
+from rag_eval_pipeline.inputs.golden.build import derived_id
+from rag_eval_pipeline.inputs.logs.payloads import LoggedQuestion
 from rag_eval_pipeline.metrics.refusals import reads_as_refusal
 from rag_eval_pipeline.models.terms import terms
 from rag_eval_pipeline.records import Case, Turn, digest
@@ -65,12 +65,12 @@ class _Question:
     """All the exchanges that ask the same."""
 
     key: str
-    exchanges: list[Exchange]
+    exchanges: list[LoggedQuestion]
     times: int
 
 
 def import_cases(
-    exchanges: Sequence[Exchange],
+    exchanges: Sequence[LoggedQuestion],
     count: int,
     seed: int = 0,
     *,
@@ -85,7 +85,7 @@ def import_cases(
     """
     hide = masked if mask else without_secrets
     fitting = [one for one in exchanges if len(one.question) <= LONGEST_QUESTION]
-    groups: dict[str, list[Exchange]] = defaultdict(list)
+    groups: dict[str, list[LoggedQuestion]] = defaultdict(list)
     for exchange in fitting:
         groups[_key(exchange.question, exchange.history, hide)].append(exchange)
     had = {_key(case.question, case.history, hide) for case in known}
@@ -139,7 +139,7 @@ def masked(text: str) -> str:
     return _NUMBER.sub(lambda found: found["date"] or "[number]", text)
 
 
-def _masked_exchange(exchange: Exchange, hide: Callable[[str], str]) -> Exchange:
+def _masked_exchange(exchange: LoggedQuestion, hide: Callable[[str], str]) -> LoggedQuestion:
     return replace(
         exchange,
         question=hide(exchange.question),
@@ -171,14 +171,14 @@ def _sample(questions: Sequence[_Question], count: int, seed: int) -> list[_Ques
     return sorted([*in_turn.values()][:count], key=lambda one: (-one.times, one.key))
 
 
-def _telling(exchanges: Sequence[Exchange]) -> Exchange:
+def _telling(exchanges: Sequence[LoggedQuestion]) -> LoggedQuestion:
     """One with a thumbs-down, else one with a thumbs-up; among them, the commonest wording."""
     wordings = Counter(one.question for one in exchanges)
     order = {False: 0, True: 1, None: 2}
     return min(exchanges, key=lambda one: (order[one.liked], -wordings[one.question], repr(one)))
 
 
-def _case(exchange: Exchange, times: int, may_label: bool) -> Case:
+def _case(exchange: LoggedQuestion, times: int, may_label: bool) -> Case:
     tags = ["frequent" if times > 1 else "rare"]
     metadata: dict[str, object] = {"asked": times}
     answers: tuple[str, ...] = ()
@@ -203,7 +203,7 @@ def _case(exchange: Exchange, times: int, may_label: bool) -> Case:
     )
 
 
-def _source_of_answer(exchange: Exchange) -> list[str]:
+def _source_of_answer(exchange: LoggedQuestion) -> list[str]:
     """A thumbs-up praises no whole ranking: only the source with most of the answer's words."""
     said = set(terms(exchange.answer))
     ranked = sorted(exchange.sources, key=lambda one: -len(said & {*terms(one.text or "")}))

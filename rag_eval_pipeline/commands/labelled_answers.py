@@ -8,8 +8,8 @@ from typing import Any
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.json_files import listed_rows
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow, is_blank
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
 from rag_eval_pipeline.inputs.golden import case_checks, values
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 
@@ -93,10 +93,10 @@ def read_labelled_answers(
     return labelled, problems.warnings
 
 
-def _rows(path: Path, problems: Problems) -> Iterator[Row]:
+def _rows(path: Path, problems: Problems) -> Iterator[RawRow]:
     kind = format_of(path)
     if kind in TABLES:
-        return TABLES[kind](path, Reading(_header_score, problems))
+        return TABLES[kind](path, TableSettings(_header_score, problems))
     if kind not in TREES:
         raise InputError(
             f"{path} is not in a known format.",
@@ -109,7 +109,7 @@ def _rows(path: Path, problems: Problems) -> Iterator[Row]:
     return listed_rows(tree if isinstance(tree, list) else [tree], path, problems)
 
 
-def _with_meets(row: Row, rubric_name: str) -> Row:
+def _with_meets(row: RawRow, rubric_name: str) -> RawRow:
     columns = list(row.values)
     named = (name for name in columns if name_key(str(name)) == name_key(rubric_name) != "rubric")
     label = next(named, None) or _column("meets", columns) or _column("correct", columns)
@@ -135,14 +135,14 @@ def _lacking(columns: Sequence[str]) -> list[str]:
     return min(lacking, key=len)
 
 
-def _labelled_refusal(row: Row) -> bool:
+def _labelled_refusal(row: RawRow) -> bool:
     return any(
         name_key(str(name)) in _NAMES["correct"] and str(value).strip().casefold() in _REFUSED
         for name, value in row.values.items()
     )
 
 
-def _labelled(row: Row, problems: Problems, three_way: bool) -> list[LabelledAnswer]:
+def _labelled(row: RawRow, problems: Problems, three_way: bool) -> list[LabelledAnswer]:
     """The row, or nothing if nobody has labelled it yet."""
     if not row.flat and (lacking := _lacking(list(row.values))):
         raise Unreadable(f"it has no {some_of(lacking, 4)}")

@@ -10,23 +10,28 @@ from pydantic import model_validator
 from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import read_secret
 from rag_eval_pipeline.errors import InputError
-from rag_eval_pipeline.inputs import beir
-from rag_eval_pipeline.inputs.beir import marking_own_documents
 from rag_eval_pipeline.inputs.formats.json_files import json_line_rows
 from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, format_of
-from rag_eval_pipeline.inputs.golden.build import build_cases
+from rag_eval_pipeline.inputs.golden.build import GoldenSet, build_cases
 from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles, files_within
-from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
 from rag_eval_pipeline.inputs.golden.judgments import (
     judged_cases,
     judgment_lines,
     looks_like_judgments,
+    marking_own_documents,
     read_topics,
     with_topics,
 )
 from rag_eval_pipeline.inputs.hub_sets import HubSet
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.sources import SourceOptions, local_path, locate
+from rag_eval_pipeline.inputs.sources import (
+    InputOptions,
+    beir_file,
+    has_judgments,
+    judgments_file,
+    local_path,
+    locate,
+)
 from rag_eval_pipeline.progress import SILENT, Progress
 
 __all__ = ["CasesOptions", "GoldenSet", "case_files", "read_cases"]
@@ -35,7 +40,7 @@ _DATABASE_URL = re.compile(r"(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle)(\
 _SQLITE_FORMATS = ("db", "sqlite", "sqlite3")
 
 
-class CasesOptions(SourceOptions):
+class CasesOptions(InputOptions):
     """Where a suite's cases are, and how to read them."""
 
     source: str = ""
@@ -87,7 +92,7 @@ def read_cases(
 
     path = locate(options, folder, problems, force=force_download, progress=progress)
     if path.is_dir():
-        if beir.has_judgments(path):
+        if has_judgments(path):
             return beir_cases(path, options.split, problems)
         return build_cases(files.folder_rows(path), options.columns, problems)
     kind = format_of(path, options.format)
@@ -95,7 +100,7 @@ def read_cases(
         return _database_cases(path, options, folder, problems)
     topics = _topics_beside(path)
     if options.topics:
-        source = SourceOptions(source=options.topics)
+        source = InputOptions(source=options.topics)
         topics = locate(source, folder, problems, force=force_download, progress=progress)
     may_be_judgments = kind == "tsv" or kind not in {*TABLES, *TREES, *UNREAD_FORMATS}
     if kind in ("trec", "qrels") or (may_be_judgments and looks_like_judgments(path, problems)):
@@ -115,7 +120,7 @@ def case_files(options: CasesOptions, folder: Path) -> list[Path]:
 
 
 def beir_cases(folder: Path, split: str | None, problems: Problems) -> GoldenSet:
-    return _judged(beir.judgments_file(folder, split), beir.part(folder, "queries"), problems)
+    return _judged(judgments_file(folder, split), beir_file(folder, "queries"), problems)
 
 
 def _database_cases(
@@ -133,7 +138,7 @@ def _judged(judgments: Path, topics: Path | None, problems: Problems) -> GoldenS
     folder = judgments.parent.parent
     if judgments.parent.name != "qrels":
         return golden
-    corpus = beir.part(folder, "corpus")
+    corpus = beir_file(folder, "corpus")
     # The corpus has its own reader, which reports its faults.
     unheard = Problems(problems.source, encoding=problems.encoding)
     with suppress(InputError):
@@ -144,7 +149,7 @@ def _judged(judgments: Path, topics: Path | None, problems: Problems) -> GoldenS
 
 def _topics_beside(judgments: Path) -> Path | None:
     is_beir = judgments.parent.name == "qrels"
-    return beir.part(judgments.parent.parent, "queries") if is_beir else None
+    return beir_file(judgments.parent.parent, "queries") if is_beir else None
 
 
 def _database_url(options: CasesOptions, problems: Problems) -> str | None:

@@ -127,3 +127,7 @@ def bare_list(text: str) -> list[str] | None:
     items = [item.strip() for item in _BARE_ITEM.findall(inner.replace(";", ","))]
     unquoted = [item[1:-1] if re.fullmatch(_QUOTED, item) else item for item in items]
     return None if any(item[:1] in ("'", '"') for item in unquoted) else unquoted
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -22,13 +22,13 @@ Kind = Literal[
 ]
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Flaw(msgspec.Struct, frozen=True):
     case_id: str
     kind: Kind
     message: str
 
 
-def check_cases(cases: Sequence[Case], documents: Iterable[Document] | None) -> list[Finding]:
+def check_cases(cases: Sequence[Case], documents: Iterable[Document] | None) -> list[Flaw]:
     """Without `documents`, only what the cases show by themselves."""
     findings = [*_duplicates(cases), *_contradictions(cases)]
     if documents is not None:
@@ -69,47 +69,47 @@ def bare_question(question: str) -> str:
     return fold(question).rstrip("?？.。! ")
 
 
-def _duplicates(cases: Sequence[Case]) -> Iterator[Finding]:
+def _duplicates(cases: Sequence[Case]) -> Iterator[Flaw]:
     ids: set[str] = set()
     asked: dict[str, Case] = {}
     for case in cases:
         if case.id in ids:
-            yield Finding(case.id, "duplicate", "the id is a duplicate of an earlier case's")
+            yield Flaw(case.id, "duplicate", "the id is a duplicate of an earlier case's")
         ids.add(case.id)
         first = asked.setdefault(wording(case), case) if case.question else case
         if first is not case:
             message = f"the question {excerpt(case.question)} is a duplicate of '{first.id}'"
-            yield Finding(case.id, "duplicate", message)
+            yield Flaw(case.id, "duplicate", message)
             if {first.answerable, case.answerable} == {True, False}:
                 message = f"it disagrees with '{first.id}' on whether the question is answerable"
-                yield Finding(case.id, "contradiction", message)
+                yield Flaw(case.id, "contradiction", message)
 
 
-def _contradictions(cases: Sequence[Case]) -> Iterator[Finding]:
+def _contradictions(cases: Sequence[Case]) -> Iterator[Flaw]:
     for case in cases:
         held = {"an answer": case.answers, "required evidence": case.required_evidence}
         for label, given in held.items():
             if case.answerable is False and given:
-                yield Finding(case.id, "contradiction", f"it is unanswerable, but has {label}")
+                yield Flaw(case.id, "contradiction", f"it is unanswerable, but has {label}")
         if both := [name for name in case.forbidden if case.relevant.get(name, 0) > 0]:
-            yield Finding(case.id, "contradiction", f"{some_of(both)} is relevant and forbidden")
-        if both := [one for one in case.must_contain if one in case.must_not_contain]:
-            yield Finding(case.id, "contradiction", f"{some_of(both)} is required and ruled out")
+            yield Flaw(case.id, "contradiction", f"{some_of(both)} is relevant and forbidden")
+        if both := [phrase for phrase in case.must_contain if phrase in case.must_not_contain]:
+            yield Flaw(case.id, "contradiction", f"{some_of(both)} is required and ruled out")
 
 
-def _labels(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Finding]:
+def _labels(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Flaw]:
     labels = [(case, name) for case in cases for name in case.relevant if case.relevant[name] > 0]
     labels += [(case, name) for case in cases for name in case.forbidden]
     matches = match_names((name for _, name in labels), documents)
     for case, name in labels:
         if not matches[name]:
-            yield Finding(case.id, "unknown-document", f"'{name}' names no document of the corpus")
+            yield Flaw(case.id, "unknown-document", f"'{name}' names no document of the corpus")
         elif is_ambiguous(name, matches[name]) and name not in case.forbidden:
             message = f"'{name}' could be {some_of(matches[name])}"
-            yield Finding(case.id, "ambiguous-document", message)
+            yield Flaw(case.id, "ambiguous-document", message)
 
 
-def _evidence(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Finding]:
+def _evidence(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Flaw]:
     unfound = {fold(phrase) for case in cases for phrase in case.required_evidence}
     for document in documents if unfound else ():
         text = fold(document.text)
@@ -118,13 +118,13 @@ def _evidence(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[
         for phrase in case.required_evidence:
             if fold(phrase) in unfound:
                 message = f"the evidence {excerpt(phrase, 120)} is not in the corpus"
-                yield Finding(case.id, "evidence-not-found", message)
+                yield Flaw(case.id, "evidence-not-found", message)
 
 
-def _passages(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Finding]:
+def _passages(cases: Sequence[Case], documents: Iterable[Document]) -> Iterator[Flaw]:
     passages = [(case, passage) for case in cases for passage in case.relevant_passages]
     holders = find_passages((passage for _, passage in passages), documents) if passages else {}
     for case, passage in passages:
         if not holders[passage]:
             message = f"the passage {excerpt(passage)} is not in the corpus"
-            yield Finding(case.id, "passage-not-found", message)
+            yield Flaw(case.id, "passage-not-found", message)

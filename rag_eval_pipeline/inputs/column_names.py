@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
+from typing import Any
 
 from rag_eval_pipeline.errors import InputError, suggest
 
@@ -71,3 +72,10 @@ def _no_column(name: str, columns: Collection[str], source: str) -> InputError:
         f"`columns` names the column '{name}', which {source} does not have.",
         suggest(name, columns),
     )
+
+
+def value_under(mapping: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """The value under the first of `keys` that the mapping has, however it spells it."""
+    by_key = {name_key(str(name)): value for name, value in mapping.items()}
+    by_key.update(mapping)  # `id` wins over `_id`
+    return next((by_key[key] for key in keys if by_key.get(key) is not None), None)

@@ -35,8 +35,8 @@ def matches(metadata: Mapping[str, Any], filters: Mapping[str, Any]) -> bool:
 def conditions(filters: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each field and what is wanted of it, also within `$and`. An empty filter wants nothing."""
     for name, wanted in filters.items():
-        if name == "$and" and all(isinstance(one, Mapping) for one in _values(wanted)):
-            yield from (pair for one in _values(wanted) for pair in conditions(one))
+        if name == "$and" and all(isinstance(part, Mapping) for part in _values(wanted)):
+            yield from (pair for part in _values(wanted) for pair in conditions(part))
         elif wanted not in (None, "", [], {}):
             yield name, wanted
 
@@ -74,8 +74,8 @@ def _spelled(value: Any) -> str:
 
 def _shares(held: Any, wanted: Any) -> bool:
     return any(
-        one == other or _spelled(one) == _spelled(other)
-        for one in _values(held)
+        value == other or _spelled(value) == _spelled(other)
+        for value in _values(held)
         for other in _values(wanted)
     )
 

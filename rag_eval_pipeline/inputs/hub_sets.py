@@ -11,15 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, suggest
-from rag_eval_pipeline.inputs import beir
-from rag_eval_pipeline.inputs.beir import marking_own_documents
-from rag_eval_pipeline.inputs.formats.rows import Row, id_text
-from rag_eval_pipeline.inputs.golden.build import build_cases
-from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
-from rag_eval_pipeline.inputs.golden.judgments import judged_cases, topics_from
-from rag_eval_pipeline.inputs.golden.values import pick
+from rag_eval_pipeline.inputs.column_names import value_under
+from rag_eval_pipeline.inputs.formats.rows import RawRow, id_text
+from rag_eval_pipeline.inputs.golden.build import GoldenSet, build_cases
+from rag_eval_pipeline.inputs.golden.judgments import (
+    judged_cases,
+    marking_own_documents,
+    topics_from,
+)
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.sources import SourceOptions
+from rag_eval_pipeline.inputs.sources import (
+    InputOptions,
+    usual_beir_split,
+)
 from rag_eval_pipeline.inputs.text import check_readable
 from rag_eval_pipeline.libraries import require
 
@@ -64,8 +68,8 @@ class HubDataset:
             )
         return splits[wanted]
 
-    def rows(self, loaded: Any) -> Iterator[Row]:
-        return (Row(f"hf:{self.name}, row {at}", values) for at, values in enumerate(loaded, 1))
+    def rows(self, loaded: Any) -> Iterator[RawRow]:
+        return (RawRow(f"hf:{self.name}, row {at}", values) for at, values in enumerate(loaded, 1))
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
@@ -91,7 +95,7 @@ _DOCUMENT = ("corpusid", "docid")
 
 
 class HubSet:
-    def __init__(self, options: SourceOptions, folder: Path, force_download: bool) -> None:
+    def __init__(self, options: InputOptions, folder: Path, force_download: bool) -> None:
         self._options, self._folder, self._force = options, folder, force_download
         self._name = options.source.removeprefix("hf:").strip().rstrip("/")
         self._named = HubDataset(self._name, options.revision, folder, force_download)
@@ -103,7 +107,7 @@ class HubSet:
     def has_judgments(self) -> bool:
         return f"{self._prefix}queries" in self._named.subsets
 
-    def documents(self) -> Iterator[Row]:
+    def documents(self) -> Iterator[RawRow]:
         """Can be called any number of times. The first call downloads."""
         return self._named.rows(self._corpus)
 
@@ -123,9 +127,14 @@ class HubSet:
         loaded = judgments.load(subset, self._options.split, self._usual_splits)
         queries = texts.load(f"{self._prefix}queries", None, ("queries", str(loaded.split)))
         lines = (
-            (place, id_text(pick(row, ("queryid", "qid"))), id_text(pick(row, _DOCUMENT)), grade)
+            (
+                place,
+                id_text(value_under(row, ("queryid", "qid"))),
+                id_text(value_under(row, _DOCUMENT)),
+                grade,
+            )
             for place, row, _ in judgments.rows(loaded)
-            for grade in [pick(row, ("score", "relevance"))]
+            for grade in [value_under(row, ("score", "relevance"))]
         )
         golden = judged_cases(lines, topics_from(texts.rows(queries), problems), problems)
         corpus = f"{self._prefix}corpus"
@@ -136,7 +145,7 @@ class HubSet:
 
     @property
     def _usual_splits(self) -> tuple[str, ...]:
-        return _TEST_SPLITS if beir.usual_split(self._name) == "test" else _TEST_SPLITS[1:]
+        return _TEST_SPLITS if usual_beir_split(self._name) == "test" else _TEST_SPLITS[1:]
 
     @cached_property
     def _corpus(self) -> Any:

@@ -1,17 +1,18 @@
-"""Matching the labels of cases to the documents of a corpus."""
+"""Matching the labels of cases to the documents and pages of a corpus."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import InputError, some_of
-from rag_eval_pipeline.inputs.page_numbers import renamed_pages
+from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.passages import find_passages
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
 from rag_eval_pipeline.records import Case, Document
@@ -181,3 +182,49 @@ def _fit(label: str, path: str) -> tuple[int, int] | None:
     if any(are_files) and ends[0].casefold() == ends[1].casefold():
         return (looseness + 1, -shared)
     return None
+
+
+Pages = dict[str, tuple[int, ...]]
+
+_PAGE_KEYS = ("page", "pages", "pagenumber", "pagenumbers", "pagenum", "pageno")
+_PAGE_NUMBERS = re.compile(r"(?:pp?\.?|pages?)?[-–0-9.,; \[\]']+", re.IGNORECASE)
+_PAGE_RANGE = re.compile(r"(?<![0-9.])([0-9]{1,5})(?:\.0)?(?: ?[-–] ?([0-9]{1,5}))?(?![0-9])")
+_PAGE_FRAGMENT = re.compile(r"#page=([0-9]{1,5})$")
+
+
+def pages_in(
+    fields: Mapping[str, Any], note: Callable[[str], None] = lambda remark: None
+) -> tuple[int, ...]:
+    """From a field such as `page: 7`, `pages: [7, 9]` or `pages: "7-9"`. "iv" gets a `note`."""
+    given = next((value for key, value in fields.items() if name_key(str(key)) in _PAGE_KEYS), None)
+    if given in (None, "", []):
+        return ()
+    if not _PAGE_NUMBERS.fullmatch(text := unicodedata.normalize("NFKC", str(given))):
+        note("a page is not a number, so the whole document counts.")
+        return ()
+    ranges = ((int(first), int(last or first)) for first, last in _PAGE_RANGE.findall(text))
+    return tuple(page for first, last in ranges for page in range(first, last + 1))
+
+
+def page_of_id(name: str) -> tuple[int, ...]:
+    """The 7 of `guide.pdf#page=7`, or nothing."""
+    return (int(found[1]),) if "#" in name and (found := _PAGE_FRAGMENT.search(name)) else ()
+
+
+def renamed_pages(case: Case, ids_of: Callable[[str], Iterable[str]]) -> Pages:
+    """The case's pages under its labels' new ids. `guide.pdf#page=7` leaves its page here."""
+    return gathered_pages(
+        (id_, case.relevant_pages.get(name) or (page_of_id(name) if id_ != name else ()))
+        for name in case.relevant
+        for id_ in ids_of(name)
+    )
+
+
+def gathered_pages(named: Iterable[tuple[str, Iterable[int]]]) -> Pages:
+    """Each document's pages, in order. One that is also named without a page counts whole."""
+    pages: dict[str, set[int]] = {}
+    whole = set()
+    for name, listed in named:
+        pages.setdefault(name, set()).update(found := set(listed))
+        whole |= set() if found else {name}
+    return {name: tuple(sorted(found)) for name, found in pages.items() if name not in whole}

@@ -202,6 +202,20 @@ SCORE_KEYS = ("score", "relevancescore", "similarity", "relevance", "rerankscore
 MARK_KEYS = (
     *("grade", "relevance", "relevant", "label", "isrelevant", "isselected", "issupporting"),
 )
+# Where replies usually tell what they used. Only a file of replies has to tell the latency.
+USAGE_PATHS = {
+    "input_tokens": (
+        *("usage.input_tokens", "usage.prompt_tokens", "input_tokens", "prompt_tokens"),
+        *("usage_metadata.input_tokens", "usage_metadata.prompt_token_count", "prompt_eval_count"),
+    ),
+    "output_tokens": (
+        *("usage.output_tokens", "usage.completion_tokens", "output_tokens", "completion_tokens"),
+        *("usage_metadata.output_tokens", "usage_metadata.candidates_token_count", "eval_count"),
+    ),
+    "cost": ("usage.cost", "usage.total_cost", "cost", "cost_usd", "total_cost"),
+    "reasoning": ("reasoning", "reasoning_content", "thinking", "message.thinking"),
+    "latency_ms": ("latency_ms", "response_time_ms", "duration_ms"),
+}
 
 _MEANINGS = re.compile(
     "|".join(

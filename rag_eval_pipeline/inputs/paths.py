@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank, plain
+from rag_eval_pipeline.inputs.formats.rows import RawRow, is_blank, plain
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 
 NOT_FOUND: Any = object()
@@ -34,7 +34,7 @@ class Match(NamedTuple):
     is_one_of_many: bool = False
 
 
-class _Step(NamedTuple):
+class _PathStep(NamedTuple):
     text: str
     # A step has a name, or a selector that the library has compiled.
     name: str | None
@@ -97,7 +97,7 @@ def column_paths(mapping: Mapping[str, str | None], problems: Problems) -> list[
     return paths
 
 
-def with_paths(paths: Sequence[str], row: Row, problems: Problems) -> dict[str, Any]:
+def with_paths(paths: Sequence[str], row: RawRow, problems: Problems) -> dict[str, Any]:
     """The row's values, and a column for each of the paths that finds something."""
     values = row.values
     for path in paths:
@@ -131,7 +131,7 @@ def _gathered(found: list[Match]) -> Any:
     return [None if item is NOT_FOUND else item for items in lists for item in items]
 
 
-def _walk(start: Match, steps: tuple[_Step, ...]) -> Iterator[Match]:
+def _walk(start: Match, steps: tuple[_PathStep, ...]) -> Iterator[Match]:
     if not steps:
         yield start
         return
@@ -161,7 +161,7 @@ def _walk(start: Match, steps: tuple[_Step, ...]) -> Iterator[Match]:
         yield from inner or [Match(NOT_FOUND, is_one_of_many=True)] * keeps_places
 
 
-def _key_in(holder: dict[Any, Any], step: _Step) -> tuple[Any, int] | None:
+def _key_in(holder: dict[Any, Any], step: _PathStep) -> tuple[Any, int] | None:
     for key, length in step.keys:
         if key in holder:
             return key, length
@@ -169,7 +169,7 @@ def _key_in(holder: dict[Any, Any], step: _Step) -> tuple[Any, int] | None:
     return next(((key, 1) for key in holder if wanted and name_key(str(key)) == wanted), None)
 
 
-def _selected(step: _Step, holder: Any) -> list[tuple[Any, Any]]:
+def _selected(step: _PathStep, holder: Any) -> list[tuple[Any, Any]]:
     import jsonpath
 
     if not isinstance(holder, dict | list):
@@ -188,7 +188,7 @@ def _selected(step: _Step, holder: Any) -> list[tuple[Any, Any]]:
 
 
 @cache
-def _steps(path: str) -> tuple[_Step, ...]:
+def _steps(path: str) -> tuple[_PathStep, ...]:
     text = re.sub(r"^\$(?=[.\[]|$)", "", path.strip())
     text = text if text[:1] in ("", ".", "[") else f".{text}"
     found = list(_STEP.finditer(text))
@@ -198,12 +198,12 @@ def _steps(path: str) -> tuple[_Step, ...]:
     steps = []
     for at, step in enumerate(found):
         runs = ((text[step.start() + 1 : last.end()], n) for n, last in enumerate(found[at:], 1))
-        named = _Step(step[0], step["name"], None, False, tuple(runs)[::-1])
+        named = _PathStep(step[0], step["name"], None, False, tuple(runs)[::-1])
         steps.append(named if step["name"] else _selector(f"${step[0]}"))
     return tuple(steps)
 
 
-def _selector(path: str) -> _Step:
+def _selector(path: str) -> _PathStep:
     import jsonpath
 
     try:
@@ -212,4 +212,4 @@ def _selector(path: str) -> _Step:
         raise Unreadable(f"is not a JSON path ({error.args[0]})") from None
     is_single = isinstance(compiled, jsonpath.JSONPath) and compiled.singular_query()
     text = path[1:] if _STEP.fullmatch(path[1:]) else f"({path})"
-    return _Step(text, None, compiled, takes_many=not is_single)
+    return _PathStep(text, None, compiled, takes_many=not is_single)

@@ -8,9 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.page_numbers import page_of_id, pages_in
-from rag_eval_pipeline.inputs.steps import steps_in
+from rag_eval_pipeline.errors import printable
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data
+from rag_eval_pipeline.inputs.column_names import name_key, value_under
+from rag_eval_pipeline.inputs.formats.rows import id_text
+from rag_eval_pipeline.inputs.golden.values import NOTHING, TEXT_KEYS
+from rag_eval_pipeline.inputs.labels import page_of_id, pages_in
+from rag_eval_pipeline.inputs.messages import steps_in
 from rag_eval_pipeline.inputs.text import clean_text, tidy
 from rag_eval_pipeline.records import Citation, Reply, Source
 
@@ -42,7 +47,7 @@ def parse_reply(given: object) -> Reply:
 
 def is_nested(given: object) -> bool:
     """Whether it is a list of nothing but lists."""
-    return isinstance(given, list) and bool(given) and all(isinstance(one, list) for one in given)
+    return isinstance(given, list) and bool(given) and all(isinstance(item, list) for item in given)
 
 
 def parse_searches(searches: Sequence[Sequence[Any]]) -> tuple[Source, ...]:
@@ -104,7 +109,7 @@ def _metadata(source: Mapping[str, Any], nested: object) -> dict[str, Any] | Non
     """A source with no `metadata` may have such fields beside its id."""
     if isinstance(nested, Mapping):
         return dict(nested) or None
-    return {key: one for key, one in source.items() if name_key(str(key)) not in _READ} or None
+    return {key: value for key, value in source.items() if name_key(str(key)) not in _READ} or None
 
 
 def _page(fields: Mapping[str, Any], document: str) -> int | None:
@@ -194,3 +199,44 @@ def _offset(given: object, name: str) -> int | None:
 def _kind(given: object) -> str:
     kinds = {dict: "an object", list: "a list", str: "text", type(None): "null or absent"}
     return kinds.get(type(given)) or repr(given)[:40]
+
+
+def described_source(item: dict[str, Any]) -> dict[str, Any]:
+    """The item with the documented fields added, as far as it has them under other names."""
+    # LlamaIndex, Phoenix and LangChain's serialiser each put the document under a key.
+    for wrapper in ("node", "document", "kwargs"):
+        if isinstance(inner := item.get(wrapper), dict):
+            item = {key: item[key] for key in item if key not in (wrapper, "id")} | inner
+    metadata = found if isinstance(found := as_data(item.get("metadata")), dict) else {}
+    # A framework's own `id` is that of the chunk, where the metadata names the document.
+    places = (
+        (item, names.DOCUMENT_IDS),
+        (metadata, (*names.DOCUMENT_IDS, *names.ADDRESSES, *names.DOCUMENT_KEYS)),
+        (item, names.DOCUMENT_KEYS),
+    )
+    document = next((id_ for place in places if (id_ := value_under(*place)) is not None), None)
+    chunk = value_under(item, names.CHUNK_KEYS)
+    ids = {"id": document, "chunk_id": None if chunk == document else chunk}
+    source = {name: id_text(id_) if isinstance(id_, str) else id_ for name, id_ in ids.items()}
+    source["text"] = value_under(item, TEXT_KEYS)
+    return item | {name: value for name, value in source.items() if value is not None}
+
+
+def amount(name: str, given: Any) -> int | float | str | None:
+    """A number from 0 up, or None if the reply does not tell. Tokens are whole numbers.
+
+    What is there but is no such number, such as "1,5", stays text. A budget that left it out
+    would read too low.
+    """
+    text, is_count = str(given).strip(), name.endswith("tokens")
+    if not isinstance(given, str | int | float) or text.casefold() in (*NOTHING, "", "nan"):
+        return None
+    if is_count and re.fullmatch(r"[1-9]\d{0,2}([,.\s']\d{3})+", text):
+        return int(re.sub(r"\D", "", text))
+    try:
+        number = float(text.strip("$€£ ").removesuffix("ms"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < 2**53 or (is_count and not number.is_integer()):
+        return printable(text[:40])
+    return int(number) if number.is_integer() else number

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,9 @@ from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.checks import bare_question
-from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.described import described_source
+from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key
 from rag_eval_pipeline.inputs.formats.rows import (
-    Row,
+    RawRow,
     id_text,
     is_blank,
     number_of,
@@ -27,29 +26,43 @@ from rag_eval_pipeline.inputs.formats.rows import (
 )
 from rag_eval_pipeline.inputs.formats.tables import format_of
 from rag_eval_pipeline.inputs.golden import relevance, values
+from rag_eval_pipeline.inputs.golden.columns import flatten
 from rag_eval_pipeline.inputs.golden.contents import is_prose
-from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles
-from rag_eval_pipeline.inputs.golden.nested import flatten
-from rag_eval_pipeline.inputs.golden.tables import without_footers
+from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles, without_footers
 from rag_eval_pipeline.inputs.golden.values import Cell
 from rag_eval_pipeline.inputs.names import has_row_a_result
 from rag_eval_pipeline.inputs.paths import column_value, root_of
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
-from rag_eval_pipeline.inputs.replies import REPLY_SHAPE, parse_id, parse_reply
-from rag_eval_pipeline.inputs.result_columns import PATHS, plan_result_columns
+from rag_eval_pipeline.inputs.replies import (
+    REPLY_SHAPE,
+    amount,
+    described_source,
+    parse_id,
+    parse_reply,
+)
 from rag_eval_pipeline.inputs.text import clean_text, first_line, read_lines
-from rag_eval_pipeline.inputs.usage import USUAL, amount
 from rag_eval_pipeline.records import Reply, Turn
 
 _REPLY_FIELDS = ("answer", "abstained", "sources", "contexts", "citations")
 _BINARY = ("xlsx", "xlsm", "parquet", *UNREAD_FORMATS)
 _TREC_LINE = re.compile(r"#|\S+\s+\S+\s+\S+\s+\d+(\.0)?\s+[-+.\de]+(\s+\S+)?$")
-_ROOTS = frozenset(map(root_of, PATHS))
+# Where Bedrock, RAGEval and MTRAG keep a part of the reply.
+_PATHS = {
+    "conversationTurns[-1].output.text": "answer",
+    "conversationTurns[-1].output.retrievedPassages.retrievalResults[*].content.text": "contexts",
+    "prediction.content": "answer",
+    "prediction.references": "contexts",
+    "predictions[0].text": "answer",
+    **{path: field for field, paths in names.USAGE_PATHS.items() for path in paths if "." in path},
+}
+_LISTS = ("sources", "contexts")
+_TEXTS = "(context|passage|chunk|node|text)s?"
+_ROOTS = frozenset(map(root_of, _PATHS))
 _MARKER = re.compile(r"\[\d+\]")
 
 
 @dataclass
-class Result:
+class RecordedReply:
     """One question's reply, or the text of its `error`."""
 
     id: str | None
@@ -59,9 +72,9 @@ class Result:
 
 
 @dataclass
-class Results:
-    found: list[Result]
-    columns: dict[str, str] = field(default_factory=dict)
+class ResultsFile:
+    found: list[RecordedReply]
+    columns: dict[str, str]
     """Each field, and the column that it was read from."""
 
 
@@ -79,7 +92,7 @@ def results_format(path: Path, named: str | None, problems: Problems) -> str:
 
 def _is_run(path: Path, problems: Problems) -> bool:
     lines = (line.strip() for _, line in read_lines(path, problems))
-    return bool(_TREC_LINE.match(next((one for one in lines if one[:1] not in ("", "#")), "#")))
+    return bool(_TREC_LINE.match(next((text for text in lines if text[:1] not in ("", "#")), "#")))
 
 
 @collector_paused()
@@ -89,7 +102,7 @@ def read_results(
     problems: Problems,
     columns: Mapping[str, str | None],
     sheet: str | None = None,
-) -> Results:
+) -> ResultsFile:
     """`kind` is from `results_format`. All problems come in one InputError."""
     files = CaseFiles(columns, problems, sheet=sheet)
     rows = _json_rows(path, files) if kind == "jsonl" else files.file_rows(path, kind)
@@ -97,9 +110,9 @@ def read_results(
     found = list(dict.fromkeys(name for row in rows for name in row.values))
     if not rows:
         problems.raise_if_any()
-        return Results([])
-    plan = plan_result_columns(found, columns, problems)
-    results = _Gatherer(plan, problems).gather(rows)
+        return ResultsFile([], {})
+    plan = _plan_columns(found, columns, problems)
+    results = _ReplyRows(plan, problems).gather(rows)
     problems.raise_if_any()
     # A bare id is an empty reply; unknown fields alone are a misread waiting to happen.
     is_known = any(len(row.values) == 1 for row in rows if "id" in plan)
@@ -109,18 +122,18 @@ def read_results(
             f"No reply in {path} has an 'answer' or 'sources'; it has {some_of(found, 20)}.",
             f"Name them on the target, as in `columns: {{answer: NAME}}`. {REPLY_SHAPE}",
         )
-    return Results(results, plan)
+    return ResultsFile(results, plan)
 
 
-def _with_known_paths(row: Row) -> Row:
+def _with_known_paths(row: RawRow) -> RawRow:
     if _ROOTS.isdisjoint(row.values):
         return row
-    found = {path: column_value(row.values, path) for path in PATHS if root_of(path) in row.values}
+    found = {path: column_value(row.values, path) for path in _PATHS if root_of(path) in row.values}
     found = {path: value for path, value in found.items() if value is not None}
     return row._replace(values=row.values | found)
 
 
-def _json_rows(path: Path, files: CaseFiles) -> list[Row]:
+def _json_rows(path: Path, files: CaseFiles) -> list[RawRow]:
     """Not the reader of cases, which refuses the half character that a cut reply may end in."""
     problems = files.problems
     lines = [(number, line) for number, line in read_lines(path, problems) if line.strip()]
@@ -144,7 +157,7 @@ def _json_rows(path: Path, files: CaseFiles) -> list[Row]:
     for place, item in items:
         if not isinstance(item, dict):
             problems.add(place, "a reply should be an object")
-    rows = [Row(place, item) for place, item in items if isinstance(item, dict)]
+    rows = [RawRow(place, item) for place, item in items if isinstance(item, dict)]
     return without_footers(rows, problems)
 
 
@@ -156,15 +169,15 @@ def _holds_many(tree: Any) -> bool:
     )
 
 
-class _Gatherer:
+class _ReplyRows:
     """Reads rows as results. A question may have a row for each of its sources."""
 
     def __init__(self, plan: Mapping[str, str], problems: Problems) -> None:
         self._plan, self._problems = plan, problems
         self._has_row_a_source = "rank" in plan or has_row_a_result(plan.values())
 
-    def gather(self, rows: Sequence[Row]) -> list[Result]:
-        groups: dict[object, list[tuple[Result, Row]]] = {}
+    def gather(self, rows: Sequence[RawRow]) -> list[RecordedReply]:
+        groups: dict[object, list[tuple[RecordedReply, RawRow]]] = {}
         for row in rows:
             try:
                 result = self._result(row)
@@ -182,7 +195,7 @@ class _Gatherer:
                 group.append((result, row))
         return [self._joined(group) if group[1:] else group[0][0] for group in groups.values()]
 
-    def _continues(self, earlier: list[Result], result: Result) -> bool:
+    def _continues(self, earlier: list[RecordedReply], result: RecordedReply) -> bool:
         """Whether the row only adds a source to the reply of the earlier ones."""
         replies = [one.reply for one in (*earlier, result) if isinstance(one.reply, Reply)]
         return (
@@ -193,7 +206,7 @@ class _Gatherer:
             and result.question in ("", earlier[0].question)
         )
 
-    def _joined(self, group: list[tuple[Result, Row]]) -> Result:
+    def _joined(self, group: list[tuple[RecordedReply, RawRow]]) -> RecordedReply:
         first = group[0][0]
         by = "rank" if "rank" in self._plan else "score" if "score" in self._plan else None
         if by:
@@ -204,7 +217,9 @@ class _Gatherer:
         first.reply = replace(answered, sources=sources)
         return first
 
-    def _in_order(self, group: list[tuple[Result, Row]], by: str) -> list[tuple[Result, Row]]:
+    def _in_order(
+        self, group: list[tuple[RecordedReply, RawRow]], by: str
+    ) -> list[tuple[RecordedReply, RawRow]]:
         column, sign = self._plan[by], 1 if by == "rank" else -1
         order: list[float] = []
         for result, row in group:
@@ -223,7 +238,7 @@ class _Gatherer:
             )
         return [group[at] for at in sorted(range(len(group)), key=order.__getitem__)]
 
-    def _result(self, row: Row) -> Result:
+    def _result(self, row: RawRow) -> RecordedReply:
         given = {field: row.values.get(column) for field, column in self._plan.items()}
         cell = Cell(lambda remark: self._problems.note(remark, row.place), flat=row.flat)
         *earlier, last = values.conversation(given.get("question") or "", cell) or [Turn("")]
@@ -241,9 +256,9 @@ class _Gatherer:
         ):
             failure = None
         reply = clean_text(str(failure)) if failure else self._reply(given, row, cell)
-        return Result(case_id, last.question, (*history, *earlier), reply)
+        return RecordedReply(case_id, last.question, (*history, *earlier), reply)
 
-    def _reply(self, given: dict[str, Any], row: Row, cell: Cell) -> Reply:
+    def _reply(self, given: dict[str, Any], row: RawRow, cell: Cell) -> Reply:
         if cell.flat:  # a table has no null, no truth values and no lists
             given = {field: None if is_blank(value) else value for field, value in given.items()}
             if "answer" in given:
@@ -259,7 +274,7 @@ class _Gatherer:
         fields |= {name: plain(given.get(name)) for name in ("abstained", "citations")}
         sources = self._sources(given, cell)
         reply = parse_reply(fields | {"answer": given.get("answer"), "sources": sources})
-        told = {name: amount(name, given[name]) for name in USUAL if name in given}
+        told = {name: amount(name, given[name]) for name in names.USAGE_PATHS if name in given}
         if isinstance(told.get("latency_ms"), str):
             cell.note(f"'{self._plan['latency_ms']}' is not a plain number, so it is not read.")
             del told["latency_ms"]
@@ -324,3 +339,116 @@ def _plural(cell: Cell) -> Cell:
 
 def _id(value: Any) -> Any:
     return id_text(value) if isinstance(value, str) else value
+
+
+Test = Callable[[str], object]
+
+
+def _named(pattern: str) -> Test:
+    compiled = re.compile(pattern)
+    # `outputs.answer` is an answer, but the answer of `expected.answer` is a label.
+    return lambda column: compiled.fullmatch(name_key(re.sub(r"^(in|out)puts?\.", "", column)))
+
+
+def _among(paths: Sequence[str]) -> Test:
+    return _named("|".join(map(name_key, paths)))
+
+
+def _is_retrieved_text(column: str) -> bool:
+    return names.is_retrieved(column) and bool(re.search(f"{_TEXTS}$", name_key(column)))
+
+
+def _is_clear_question(column: str) -> bool:
+    meaning = names.meaning_of(column)
+    return bool(meaning and meaning.field == "question" and meaning.clear)
+
+
+# For each field, its names from the surest down. `sources` are ids and `contexts` are texts.
+_NAMES: dict[str, tuple[Test, ...]] = {
+    "id": (
+        lambda column: column == "id",
+        *(_named(key) for key in ("id", "caseid", "queryid", "questionid", "qid")),
+        lambda column: names.field_of(column) == "id",
+    ),
+    "question": (_is_clear_question, names.is_question, _named(".*(question|query)")),
+    "history": (lambda column: names.field_of(column) == "history",),
+    "answer": (names.is_answer, _named(f"{names.SAID_OR_MEANT.pattern}|reply|result|pred")),
+    "sources": (
+        lambda column: names.is_retrieved(column) and not _is_retrieved_text(column),
+        _named("sources"),
+        _named("(source)?(doc|document|file|url)s|(context|passage|chunk|node|doc|document)ids?"),
+    ),
+    "contexts": (_is_retrieved_text, _named("(source)?(context|passage|chunk|node)s?|ctxs")),
+    "rank": (_named("rank|position"),),
+    "score": (_named("score|similarity|grade"),),
+    **{field: (_named(field),) for field in ("abstained", "citations", "error")},
+    **{field: (_among(paths),) for field, paths in names.USAGE_PATHS.items()},
+}
+
+
+def _plan_columns(
+    columns: Sequence[str], mapping: Mapping[str, str | None], problems: Problems
+) -> dict[str, str]:
+    """Field to column."""
+    mapped = mapped_columns(mapping, columns, _NAMES, _field_of, problems.source)
+    plan = {field: column for column, field in mapped.items() if field != LEFT_OVER}
+    unmapped = [column for column in columns if column not in mapped]
+    free = unmapped
+    if not any(map(names.is_question, columns)):
+        free = _documented_first(free)
+    if retrieved := [column for column in free if names.is_retrieved(column)]:
+        # Beside results that say so by their name, plain `context` or `sources` are labels.
+        labels = [c for c in free if _field_of(c) in _LISTS and c not in (*retrieved, *_PATHS)]
+        free = [column for column in free if column not in labels]
+        if "sources" in map(name_key, labels):
+            problems.note(f"'{retrieved[0]}' is read as what was retrieved, and 'sources' is not.")
+    for field, tests in _NAMES.items():
+        if field not in plan and (found := _best(field, tests, free, problems)):
+            plan[field] = found
+    if "answer" in plan and "answer" not in mapped.values():
+        _note_other_answers(plan["answer"], unmapped, problems)
+    return {field: column for field, column in plan.items() if column in columns}
+
+
+def _note_other_answers(chosen: str, columns: Sequence[str], problems: Problems) -> None:
+    """A reference that is taken for the reply would score as a perfect system."""
+    meanings = {column: names.meaning_of(column) for column in columns if column != chosen}
+    references = [c for c, meant in meanings.items() if meant and meant.field == "answers"]
+    if names.is_answer(chosen) or chosen in _PATHS:
+        others = [column for column in references if name_key(column) == "answer"]
+    else:
+        unknown = [column for column, meant in meanings.items() if not meant and not references]
+        others = [c for c in unknown if re.search("answer|response|reply|output", name_key(c))]
+    if others:
+        problems.note(
+            f"'{chosen}' is read as the system's answer, and '{others[0]}' is not. "
+            "To choose, set `columns: {answer: NAME}` on the target."
+        )
+
+
+def _documented_first(columns: list[str]) -> list[str]:
+    """The documented shape has no question. Beside its fields, `response` is the team's own."""
+    keys = set(map(name_key, columns))
+    rivals = {"answer"} & keys | (set(_LISTS) if "sources" in keys else set())
+    own = [column for column in columns if name_key(column) not in ("answer", "sources")]
+    unread = [c for c in own if _field_of(c) in rivals or (rivals and name_key(c) == "context")]
+    return [column for column in columns if column not in unread]
+
+
+def _field_of(name: str) -> str | None:
+    if name in _NAMES:
+        return name
+    return next((f for f, tests in _NAMES.items() if any(test(name) for test in tests)), None)
+
+
+def _best(field: str, tests: Sequence[Test], free: Sequence[str], problems: Problems) -> str | None:
+    for test in (lambda column: _PATHS.get(column) == field, *tests):
+        found = [column for column in free if test(column)]
+        if len(found) > 1 and field in ("answer", "sources", "contexts"):
+            raise InputError(
+                f"In {problems.source}, {some_of(found, 10)} could each be the reply's `{field}`.",
+                f"Choose with `columns: {{{field}: {found[0]}}}` on the target.",
+            )
+        if found:
+            return found[0]
+    return None

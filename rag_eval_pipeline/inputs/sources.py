@@ -11,7 +11,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from rag_eval_pipeline.errors import InputError, suggest
-from rag_eval_pipeline.inputs import beir
 from rag_eval_pipeline.inputs.downloads import (
     cached_path,
     checksum_mismatch,
@@ -21,7 +20,7 @@ from rag_eval_pipeline.inputs.downloads import (
     unpack,
 )
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.text import check_readable
+from rag_eval_pipeline.inputs.text import COMPRESSED, check_readable
 from rag_eval_pipeline.local_files import cache_folder
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.progress import Progress
@@ -41,7 +40,7 @@ def _codec(name: str) -> str:
 Encoding = Annotated[str, AfterValidator(_codec)]
 
 
-class SourceOptions(Options):
+class InputOptions(Options):
     """What a corpus and a golden set have in common. A bare string stands for `source`."""
 
     source: str
@@ -102,7 +101,7 @@ class SourceOptions(Options):
         return shown_url(self.source) if "://" in self.source else self.source
 
 
-def local_path(options: SourceOptions, folder: Path) -> Path | None:
+def local_path(options: InputOptions, folder: Path) -> Path | None:
     """The file or folder that `source` names, or None where it is fetched. Touches nothing."""
     if not options.source or _NOT_A_PATH.match(options.source):
         return None
@@ -110,7 +109,7 @@ def local_path(options: SourceOptions, folder: Path) -> Path | None:
 
 
 def locate(
-    options: SourceOptions, folder: Path, problems: Problems, *, force: bool, progress: Progress
+    options: InputOptions, folder: Path, problems: Problems, *, force: bool, progress: Progress
 ) -> Path:
     """The source on this machine: downloaded and unpacked, where it needs that."""
     if options.source.startswith("beir:"):
@@ -126,10 +125,10 @@ def locate(
         wrong = "it is a folder" if path.is_dir() else checksum_mismatch(path, options.checksum)
         if wrong:
             raise InputError(f"{path} does not match: {wrong}.", "Correct or remove 'checksum'.")
-    return unpack(path) if is_archive(path, options.format) else beir.unwrapped(path)
+    return unpack(path) if is_archive(path, options.format) else _unwrapped(path)
 
 
-def _fetch_url(options: SourceOptions, problems: Problems, force: bool, progress: Progress) -> Path:
+def _fetch_url(options: InputOptions, problems: Problems, force: bool, progress: Progress) -> Path:
     if not options.source.lower().startswith(("http://", "https://")):
         raise InputError(
             f"{options.shown} is a kind of address that cannot be read.",
@@ -145,12 +144,96 @@ def _fetch_url(options: SourceOptions, problems: Problems, force: bool, progress
     return path
 
 
-def _fetch_beir(options: SourceOptions, force: bool, progress: Progress) -> Path:
+def _fetch_beir(options: InputOptions, force: bool, progress: Progress) -> Path:
     name, _, inner = options.source.removeprefix("beir:").strip().lower().partition("/")
-    if name not in beir.MD5:
-        raise InputError(f"'{name}' is not a public BEIR set.", suggest(name, beir.MD5))
-    base = options.beir_url or os.environ.get("RAG_EVAL_BEIR_URL") or beir.BASE_URL
+    if name not in _BEIR_MD5:
+        raise InputError(f"'{name}' is not a public BEIR set.", suggest(name, _BEIR_MD5))
+    base = options.beir_url or os.environ.get("RAG_EVAL_BEIR_URL") or _BEIR_URL
     path = cache_folder("beir") / f"{name}.zip"
-    checksum = options.checksum or f"md5:{beir.MD5[name]}"
+    checksum = options.checksum or f"md5:{_BEIR_MD5[name]}"
     download(f"{base.rstrip('/')}/{name}.zip", path, checksum, force=force, progress=progress)
-    return beir.choose_set(unpack(path), inner)
+    return _choose_set(unpack(path), inner)
+
+
+_BEIR_URL = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets"
+
+# As published in the README of beir-cellar/beir.
+_BEIR_MD5 = {
+    "arguana": "8ad3e3c2a5867cdced806d6503f29b99",
+    "climate-fever": "8b66f0a9126c521bae2bde127b4dc99d",
+    "cqadupstack": "4e41456d7df8ee7760a7f866133bda78",
+    "dbpedia-entity": "c2a39eb420a3164af735795df012ac2c",
+    "fever": "5a818580227bfb4b35bb6fa46d9b6c03",
+    "fiqa": "17918ed23cd04fb15047f73e6c3bd9d9",
+    "hotpotqa": "f412724f78b0d91183a0e86805e16114",
+    "msmarco": "444067daf65d982533ea17ebd59501e4",
+    "nfcorpus": "a89dba18a62ef92f7d323ec890a0d38d",
+    "nq": "d4d3d2e48787a744b6f6e691ff534307",
+    "quora": "18fb154900ba42a600f84b839c173167",
+    "scidocs": "38121350fc3a4d2f48850f6aff52e4a9",
+    "scifact": "5f7d1de60b170fc8027bb7898e2efca1",
+    "trec-covid": "ce62140cb23feb9becf6270d0d1fe6d1",
+    "webis-touche2020": "46f650ba5a527fc69e0a6521c5a23563",
+}
+
+
+def beir_file(folder: Path, name: str) -> Path | None:
+    """`corpus` or `queries` of a BEIR folder, compressed or not."""
+    candidates = (folder / f"{name}.jsonl{packed}" for packed in ("", *COMPRESSED))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def has_judgments(folder: Path) -> bool:
+    return (folder / "qrels").is_dir() and beir_file(folder, "queries") is not None
+
+
+def _splits(folder: Path) -> dict[str, Path]:
+    files = sorted((folder / "qrels").glob("[!.]*.tsv*"))
+    return {path.name.partition(".tsv")[0]: path for path in files}
+
+
+def usual_beir_split(name: str) -> str:
+    """Figures for MS MARCO are given on `dev`: its `test` is the 43 queries of a TREC track."""
+    return "dev" if re.fullmatch(r"(.*/)?ms[-_]?marco([-_](v2|qrels))*", name, re.I) else "test"
+
+
+def judgments_file(folder: Path, split: str | None) -> Path:
+    found = _splits(folder)
+    usual = usual_beir_split(folder.name)
+    wanted = split or (usual if usual in found else "test")
+    if wanted not in found:
+        raise InputError(
+            f"{folder} has no judgments for the split '{wanted}'.",
+            f"Set `split`. {suggest(wanted, found)}" if found else f"Add qrels/{wanted}.tsv.",
+        )
+    return found[wanted]
+
+
+def _unwrapped(path: Path) -> Path:
+    """Unzipping by hand often leaves nfcorpus/nfcorpus/."""
+    inner = path / path.name
+    return (
+        inner
+        if path.is_dir() and beir_file(inner, "corpus") and not beir_file(path, "corpus")
+        else path
+    )
+
+
+def _choose_set(folder: Path, name: str) -> Path:
+    """The set `name` of a folder that holds several, as CQADupStack holds its forums."""
+    inner = {path.name: path for path in folder.iterdir() if beir_file(path, "corpus")}
+    if name in inner:
+        return inner[name]
+    if name or (len(inner) > 1 and not beir_file(folder, "corpus")):
+        raise InputError(
+            f"{folder} holds {len(inner)} BEIR sets, and '{name}' names none of them.",
+            f"Name one, as in beir:cqadupstack/android. {suggest(name, inner)}",
+        )
+    return folder
+
+
+# BEIR sets whose queries are documents of the corpus, as in ArguAna.
+#
+# Every system finds such a query first, and it is never relevant. BEIR drops the result that has
+# the query's id, and so must we. But query 12 and document 12 of another set are often unrelated,
+# and dropping that result would raise a score, so a set has to show that its queries are documents.

@@ -104,7 +104,7 @@ def _line_by_line(path: Path, first_line: int, block: str) -> _Columns:
 def _in_order(scores: list[float], documents: list[str]) -> Reply:
     if any(map(operator.le, scores, scores[1:])):
         ordered = sorted(zip(scores, documents, strict=True), reverse=True)
-        scores, documents = [one for one, _ in ordered], [one for _, one in ordered]
+        scores, documents = [score for score, _ in ordered], [document for _, document in ordered]
     return Reply(sources=tuple(map(Source, documents, repeat(None), repeat(None), scores)))
 
 

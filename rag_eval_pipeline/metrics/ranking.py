@@ -7,7 +7,7 @@ from itertools import compress, count, groupby
 from typing import ClassVar, cast
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.inputs.page_numbers import page_of_id
+from rag_eval_pipeline.inputs.labels import page_of_id
 from rag_eval_pipeline.inputs.passages import passage_matches, pieces_of
 from rag_eval_pipeline.metrics.base import (
     Cutoff,

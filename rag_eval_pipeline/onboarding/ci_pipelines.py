@@ -1,20 +1,21 @@
 """The CI pipelines that `rag-eval init` writes."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from rag_eval_pipeline.config import CONFIG_NAME, Config, load_config
 from rag_eval_pipeline.errors import ConfigError, some_of
-from rag_eval_pipeline.git import Repository
+from rag_eval_pipeline.git import GitError, Repository
 from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.inputs.sources import local_path
 from rag_eval_pipeline.libraries import INSTALLER
 from rag_eval_pipeline.local_files import write_whole
-from rag_eval_pipeline.onboarding import ci_repository
 from rag_eval_pipeline.onboarding.ci_needs import find_needs
 from rag_eval_pipeline.onboarding.gitlab_file import Fit, fit_into
 from rag_eval_pipeline.records import digest
@@ -30,7 +31,7 @@ _GIT_URL = re.compile(r"(git\+)?(https?://|ssh://([\w.-]+@)?|file://)[\w.:-]*/[\
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class CiPipeline:
     path: Path
     # What the user still has to do.
     notes: list[str]
@@ -38,7 +39,7 @@ class Pipeline:
 
 def write_pipeline(
     kind: Kind, config: Config, source: str | None = None, force: bool = False
-) -> Pipeline:
+) -> CiPipeline:
     """Write the pipeline into the repository that holds the configuration.
 
     `source` is the git URL to install this tool from; without it, the pipeline reads the CI
@@ -70,13 +71,13 @@ def write_pipeline(
     }
     notes = [*(_include_notes(values) if included else ()), *_notes(kind, values)]
     if (branch := values["branch"]) != watched_branches(config, repository)[0]:
-        ci_repository.record_main_branch(config, branch)
+        _record_main_branch(config, branch)
         notes.append(f"The main branch is {branch}, which {config.path.name} now says. Commit it.")
     try:
         write_whole(path, _render(kind, values).encode())
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.", "Check the folder.") from None
-    return Pipeline(path, notes)
+    return CiPipeline(path, notes)
 
 
 def _values(config: Config, repository: Repository, source: str | None) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _values(config: Config, repository: Repository, source: str | None) -> dict[
                 "Set 'store' to a folder within the repository, or to s3://bucket/prefix.",
             )
     named = {
-        "branch": ci_repository.main_branch(config, repository),
+        "branch": _main_branch(config, repository),
         "config": repository.relative(config.path),
         "folder": folder,
     }
@@ -108,8 +109,8 @@ def _values(config: Config, repository: Repository, source: str | None) -> dict[
         "source": source,
         "needs": find_needs(config),
         "installer": INSTALLER,
-        "lfs": ci_repository.uses_lfs(repository),
-        "submodules": ci_repository.uses_submodules(repository),
+        "lfs": _uses_lfs(repository),
+        "submodules": _uses_submodules(repository),
         "mark": MARK,
     }
 
@@ -266,3 +267,53 @@ def _refuse_shared_suites(config: Config, other_path: Path) -> None:
 def _store(config: Config) -> str | Path:
     is_bucket = config.store.startswith("s3://")
     return config.store.rstrip("/") if is_bucket else (config.home / config.store).resolve()
+
+
+_USUAL_NAMES = ("main", "master", "trunk", "develop")
+
+
+def _main_branch(config: Config, repository: Repository) -> str:
+    """The configured one, else the remote's default, else one of a usual name, else this one."""
+    if "branches" in config.model_fields_set:
+        return config.branches[0]
+    remote = f"refs/remotes/{repository.remote()}/"
+    if default := _points_to(repository, f"{remote}HEAD"):
+        return default.removeprefix(remote)
+    usual = next(filter(repository.branch_tip, _USUAL_NAMES), None)
+    return usual or _points_to(repository, "HEAD").removeprefix("refs/heads/") or "main"
+
+
+def _record_main_branch(config: Config, branch: str) -> None:
+    """Add `branches` to the configuration's file, so that runs find the same main branch."""
+    before, line = config.path.read_bytes(), f"branches: [{json.dumps(branch)}]"
+    if not before.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        newline = b"\r\n" if b"\r\n" in before else b"\n"
+        with suppress(ConfigError, OSError):
+            config.path.write_bytes(before + newline + line.encode() + newline)
+            if load_config(config.path).branches == [branch]:
+                return
+        # Such as a file that is one {…} mapping.
+        with suppress(OSError):
+            config.path.write_bytes(before)
+    raise ConfigError(f"{config.path} does not name the main branch.", f"Add to it: {line}")
+
+
+def _uses_lfs(repository: Repository) -> bool:
+    """Whether any .gitattributes, committed or not, sends files to Git LFS."""
+    search = ("grep", "--untracked", "-q", "^[^#]*filter=lfs", "--", ":(glob)**/.gitattributes")
+    try:
+        repository.run(*search, GIT_LITERAL_PATHSPECS="0")
+    except GitError:
+        return False
+    return True
+
+
+def _uses_submodules(repository: Repository) -> bool:
+    return (repository.root / ".gitmodules").is_file()
+
+
+def _points_to(repository: Repository, name: str) -> str:
+    try:
+        return repository.run("symbolic-ref", "-q", name)
+    except GitError:
+        return ""

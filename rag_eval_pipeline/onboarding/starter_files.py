@@ -40,7 +40,7 @@ def config_text(
     """`cases` are a suite's keys about its golden set. Those that are empty are left out."""
     lines = ["# Written by rag-eval init. `rag-eval schema` lists every option."]
     for note in notes:
-        printable = "".join(one if one.isprintable() else " " for one in note)
+        printable = "".join(character if character.isprintable() else " " for character in note)
         lines += textwrap.wrap(printable, 98, initial_indent="# ", subsequent_indent="#   ")
     lines += ["store: .rag-eval  # or s3://bucket/prefix", "suites:"]
     for suite in suites:

@@ -17,8 +17,8 @@ from msgspec.structs import asdict, replace
 from rag_eval_pipeline.commands.table_export import export_table, without_guard
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, scalar_text
-from rag_eval_pipeline.inputs.formats.tables import TABLES, Reading, format_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow, scalar_text
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TableSettings, format_of
 from rag_eval_pipeline.inputs.label_file import (
     ANSWERED,
     Label,
@@ -192,7 +192,7 @@ def _read_sheet(
     return dict(found.values()), problems.warnings
 
 
-def _numbered_by_row(rows: Iterable[Row]) -> Iterator[Row]:
+def _numbered_by_row(rows: Iterable[RawRow]) -> Iterator[RawRow]:
     """A CSV file is filled in as a spreadsheet, where a cell of several lines is still one row."""
     breaks = 0
     for row in rows:
@@ -202,14 +202,14 @@ def _numbered_by_row(rows: Iterable[Row]) -> Iterator[Row]:
         breaks += sum(cell.count("\n") for cell in row.values.values() if isinstance(cell, str))
 
 
-def _rows(path: Path, problems: Problems) -> Iterator[Row]:
+def _rows(path: Path, problems: Problems) -> Iterator[RawRow]:
     if format_of(path) not in TABLES:
         raise InputError(f"{path} is not a table.", "Give a .xlsx or .csv file.")
 
     def header_score(names: Sequence[str]) -> int:
         return len(set(map(name_key, names)) & set(map(name_key, _COLUMNS)))
 
-    return TABLES[format_of(path)](path, Reading(header_score, problems))
+    return TABLES[format_of(path)](path, TableSettings(header_score, problems))
 
 
 def _label(cells: dict[str, Any], choices: Choices, reviewer: Reviewer) -> Label | None:

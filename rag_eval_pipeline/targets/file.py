@@ -14,7 +14,12 @@ from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.downloads import only_file
 from rag_eval_pipeline.inputs.names import LABELS, field_of
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.results import Result, Results, read_results, results_format
+from rag_eval_pipeline.inputs.results import (
+    RecordedReply,
+    ResultsFile,
+    read_results,
+    results_format,
+)
 from rag_eval_pipeline.inputs.sources import Encoding, local_path
 from rag_eval_pipeline.inputs.trec_run import read_trec_run
 from rag_eval_pipeline.options import Options
@@ -115,14 +120,16 @@ class FileTarget(Target[FileOptions]):
         return results_format(self._file, self.options.format, self._problems)
 
     @cached_property
-    def _results(self) -> Results:
+    def _results(self) -> ResultsFile:
         options = self.options
         if self._format != "trec":
             return read_results(
                 self._file, self._format, self._problems, options.columns, options.sheet
             )
         run = read_trec_run(self._file, self._problems)
-        return Results([Result(query, "", (), reply) for query, reply in run.items()])
+        return ResultsFile(
+            [RecordedReply(query, "", (), reply) for query, reply in run.items()], {}
+        )
 
 
 def without_replies(cases: CasesOptions, target: Options | None, folder: Path) -> CasesOptions:
@@ -156,15 +163,17 @@ def without_replies(cases: CasesOptions, target: Options | None, folder: Path) -
     return cases.model_copy(update={"columns": cases.columns | left_out})
 
 
-def _content(result: Result) -> Reply | str:
+def _content(result: RecordedReply) -> Reply | str:
     """Two replies are the same even where they took different times."""
     return result.reply if isinstance(result.reply, str) else replace(result.reply, metadata={})
 
 
-def _matched(requests: Sequence[Request], results: Sequence[Result]) -> Mapping[str, Reply | str]:
+def _matched(
+    requests: Sequence[Request], results: Sequence[RecordedReply]
+) -> Mapping[str, Reply | str]:
     """Case id to its reply, found by id and otherwise by question; or to what went wrong."""
     by_id = {result.id: result for result in results}
-    by_question: dict[str, list[Result]] = {}
+    by_question: dict[str, list[RecordedReply]] = {}
     for result in results:
         if result.question:
             by_question.setdefault(bare_question(result.question), []).append(result)

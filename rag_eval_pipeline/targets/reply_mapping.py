@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, TypeAdapter
 
-from rag_eval_pipeline.inputs import usage
+from rag_eval_pipeline.inputs.names import USAGE_PATHS
 from rag_eval_pipeline.inputs.paths import matches
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.targets.fields import JsonPath
@@ -128,11 +128,11 @@ class ReplyMapping(Options):
     """Anything here makes the reply a fault. Null also turns off the test of `success`."""
     apology: re.Pattern[str] | None = None
     """An answer in which this regular expression is found is a fault."""
-    input_tokens: Paths | None = usage.INPUT_TOKENS
-    output_tokens: Paths | None = usage.OUTPUT_TOKENS
-    cost: Paths | None = usage.COST
+    input_tokens: Paths | None = USAGE_PATHS["input_tokens"]
+    output_tokens: Paths | None = USAGE_PATHS["output_tokens"]
+    cost: Paths | None = USAGE_PATHS["cost"]
     """What the reply cost, in any one currency."""
-    reasoning: Paths | None = (*usage.REASONING, *_CHAT_REASONING)
+    reasoning: Paths | None = (*USAGE_PATHS["reasoning"], *_CHAT_REASONING)
     """Reasoning that comes beside the answer. Checks search it too."""
     metadata: dict[str, Paths] = {}
     """Further values to keep with the reply: a name for each, and its path."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rag_eval_pipeline.credentials.withheld import withhold
 from rag_eval_pipeline.inputs.cells import as_data
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.messages import TOOL, is_message
+from rag_eval_pipeline.inputs.messages import TOOL, is_message, step_of, steps_in
 from rag_eval_pipeline.inputs.paths import (
     NOT_FOUND,
     Match,
@@ -25,14 +25,13 @@ from rag_eval_pipeline.inputs.paths import (
 from rag_eval_pipeline.inputs.problems import Unreadable
 from rag_eval_pipeline.inputs.replies import (
     ReplyShapeError,
+    amount,
     is_nested,
     parse_citations,
     parse_reply,
     parse_searches,
     with_first_shown,
 )
-from rag_eval_pipeline.inputs.steps import step_of, steps_in
-from rag_eval_pipeline.inputs.usage import amount
 from rag_eval_pipeline.records import Reply, Source, Step
 from rag_eval_pipeline.targets.calls import Fault, FaultKind
 from rag_eval_pipeline.targets.fields import as_list

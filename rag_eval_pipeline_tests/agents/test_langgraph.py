@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rag_eval_pipeline.inputs.steps import steps_in
+from rag_eval_pipeline.inputs.messages import steps_in
 from rag_eval_pipeline.records import Step
 from rag_eval_pipeline_tests.support.browser import chromium
 from rag_eval_pipeline_tests.support.servers import free_port, listening, stopping, wait_for

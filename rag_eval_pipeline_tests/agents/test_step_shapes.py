@@ -6,7 +6,7 @@ import time
 import pytest
 import yaml
 
-from rag_eval_pipeline.inputs.steps import steps_in
+from rag_eval_pipeline.inputs.messages import steps_in
 from rag_eval_pipeline.records import Step
 from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
 from rag_eval_pipeline.targets.reply_reader import ReplyReader

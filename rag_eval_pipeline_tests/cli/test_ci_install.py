@@ -20,7 +20,7 @@ import pytest
 from rag_eval_pipeline.cli import ci_install, shared
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.libraries import INSTALLER, PARTS
-from rag_eval_pipeline.onboarding.ci_parts import find_parts
+from rag_eval_pipeline.onboarding.ci_needs import find_parts
 from rag_eval_pipeline_tests.support.github_runner import GitHubApi, GitHubRunner
 from rag_eval_pipeline_tests.support.json_server import LoopbackServer
 from rag_eval_pipeline_tests.support.language_models import CORRECT, KEY, ModelServer

@@ -3,10 +3,8 @@
 import click
 
 from rag_eval_pipeline.cli.cases.add import add
-from rag_eval_pipeline.cli.cases.check import check
-from rag_eval_pipeline.cli.cases.generate import generate
-from rag_eval_pipeline.cli.cases.import_ import import_
-from rag_eval_pipeline.cli.cases.show import show
+from rag_eval_pipeline.cli.cases.new_file import generate, import_
+from rag_eval_pipeline.cli.cases.reading import check, show
 
 
 @click.group(commands=[show, check, add, generate, import_])

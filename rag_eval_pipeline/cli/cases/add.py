@@ -9,7 +9,7 @@ import click
 from msgspec.structs import replace
 
 from rag_eval_pipeline.cli import shared
-from rag_eval_pipeline.cli.cases.flags import name_value_pairs
+from rag_eval_pipeline.cli.cases.reading import name_value_pairs
 from rag_eval_pipeline.config import bundled_config_path
 from rag_eval_pipeline.errors import ConfigError, InputError, TargetError, some_of
 from rag_eval_pipeline.inputs.cases import CasesOptions
@@ -78,7 +78,7 @@ def add(
         pipeline = _only_suite(evaluation)
         golden = _golden_file(pipeline, file)
         _refuse_repeat(case, golden)
-        named = _known_documents(pipeline, dict(with_grade(tidy(one)) for one in relevant))
+        named = _known_documents(pipeline, dict(with_grade(tidy(label)) for label in relevant))
         is_labelled = bool(named or case.answers or unanswerable)
         # A file of replies cannot be asked anything new.
         is_asked = not (pipeline.plan.recorded and is_labelled)
@@ -87,12 +87,14 @@ def add(
             pick = prompt(sources, optional=is_labelled)
         picked = sorted(picked_sources(pick or "", sources), key=lambda pair: pair[1])
         # Sorted so that a document keeps the best grade among its chunks.
-        named = _known_documents(pipeline, {one.id: grade for one, grade in picked}) | named
+        named = _known_documents(pipeline, {source.id: grade for source, grade in picked}) | named
     by_chunk = "relevant_chunks" in golden.golden.columns.values()
     case = replace(
         case,
         relevant=named,
-        relevant_chunks={one.chunk_id: grade for one, grade in picked if one.chunk_id and by_chunk},
+        relevant_chunks={
+            source.chunk_id: grade for source, grade in picked if source.chunk_id and by_chunk
+        },
     )
     if not (picked or is_labelled):
         raise InputError(
@@ -179,8 +181,12 @@ def ask(pipeline: Pipeline, case: Case) -> Reply:
     sources = reply.sources or ()
     our_id = build_id_map(pipeline.plan.config.id_map, "returned", workspace.config.folder)
     if uploads:
-        our_id = uploaded_ids(uploads.items(), our_id, (one.id for one in sources)).__getitem__
-    return replace(reply, sources=tuple(replace(one, id=our_id(one.id)) for one in sources))
+        our_id = uploaded_ids(
+            uploads.items(), our_id, (source.id for source in sources)
+        ).__getitem__
+    return replace(
+        reply, sources=tuple(replace(source, id=our_id(source.id)) for source in sources)
+    )
 
 
 def show_reply(reply: Reply) -> Sequence[Source]:

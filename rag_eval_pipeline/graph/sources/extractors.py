@@ -27,7 +27,7 @@ from rag_eval_pipeline.graph.sources.records import (
     node_fields,
 )
 from rag_eval_pipeline.graph.sources.tables import file_rows, split_names
-from rag_eval_pipeline.inputs.formats.rows import Row
+from rag_eval_pipeline.inputs.formats.rows import RawRow
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import read_bytes, read_lines
 from rag_eval_pipeline.records import digest
@@ -138,7 +138,7 @@ def read_neo4j(path: Path, schema: GraphSchema) -> Records:
             if record["type"] == "node":
                 # Embeddings would take most of the memory.
                 kept = {name: value for name, value in properties.items() if "embed" not in name}
-                nodes[id_] = Row(row.place, kept | {"labels": record.get("labels")})
+                nodes[id_] = RawRow(row.place, kept | {"labels": record.get("labels")})
             else:
                 relation = first_text(properties, [schema.relation_type_property])
                 ends = _id(record.get("start")), _id(record.get("end"))
@@ -161,7 +161,7 @@ def _id(record: Any) -> str:
 
 
 def labelled_records(
-    rows: Mapping[str, Row], links: Iterable[Link], schema: GraphSchema, path: Path
+    rows: Mapping[str, RawRow], links: Iterable[Link], schema: GraphSchema, path: Path
 ) -> Records:
     """Tells entities from the other nodes, whose edges would hide every orphan."""
     wanted = [*node_fields(schema), *_FILE_NAMES, "text"]
@@ -223,7 +223,7 @@ def read_graphml(path: Path, beside: Callable[[str], Path | None], schema: Graph
     """`beside` finds a file that lies next to this one."""
     graph, declared = _parsed(path)
     defaults, edge_defaults = (graph.graph.get(f"{part}_default", {}) for part in ("node", "edge"))
-    rows = {id_: Row(str(path), defaults | graph.nodes[id_]) for id_ in declared}
+    rows = {id_: RawRow(str(path), defaults | graph.nodes[id_]) for id_ in declared}
     types = (schema.relation_type_property, *TYPES)
     links = [
         Link(start, end, first_text(edge_defaults | values, types))

@@ -19,7 +19,7 @@ from rag_eval_pipeline.graph.model import (
 )
 from rag_eval_pipeline.graph.options import GraphSchema
 from rag_eval_pipeline.graph.sources.tables import picked, split_names
-from rag_eval_pipeline.inputs.formats.rows import Row
+from rag_eval_pipeline.inputs.formats.rows import RawRow
 
 # Each in order of preference.
 NAMES = ("entity_id", "entity_name", "name", "title")
@@ -58,7 +58,7 @@ def node_fields(schema: GraphSchema) -> list[str]:
     return list(dict.fromkeys((*own, *known)))
 
 
-def fields_of(rows: Iterable[Row], wanted: Sequence[str]) -> Iterator[Fields]:
+def fields_of(rows: Iterable[RawRow], wanted: Sequence[str]) -> Iterator[Fields]:
     """Of each row, those of the wanted fields that have a value."""
     for _, values in picked(iter(rows), wanted, (), ""):
         yield {name: value for name, value in zip(wanted, values, strict=True) if value is not None}

@@ -8,19 +8,21 @@ from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
 from rag_eval_pipeline.inputs.formats.json_files import listed_rows
-from rag_eval_pipeline.inputs.formats.rows import Row
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import tidy
 
 
 def file_rows(
     path: Path, wanted: Sequence[str | None], problems: Problems, named_format: str | None = None
-) -> Iterator[Row]:
+) -> Iterator[RawRow]:
     kind = format_of(path, named_format)
     if kind in TABLES:
         known = {_folded(name) for name in wanted if name}
-        reading = Reading(lambda names: len(known.intersection(map(_folded, names))), problems)
+        reading = TableSettings(
+            lambda names: len(known.intersection(map(_folded, names))), problems
+        )
         return TABLES[kind](path, reading)
     if kind not in TREES:
         raise InputError(
@@ -33,7 +35,7 @@ def file_rows(
 
 
 def picked(
-    rows: Iterator[Row], wanted: Sequence[str | None], required: Sequence[str], source: object
+    rows: Iterator[RawRow], wanted: Sequence[str | None], required: Sequence[str], source: object
 ) -> Iterator[tuple[str, list[Any]]]:
     """Each row's place and values. A required column that no row has is an error."""
     columns: dict[tuple[str, ...], list[str | None]] = {}

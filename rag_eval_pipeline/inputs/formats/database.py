@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 
 from rag_eval_pipeline.errors import InputError, suggest
 from rag_eval_pipeline.inputs.downloads import shown_url
-from rag_eval_pipeline.inputs.formats.rows import Row
+from rag_eval_pipeline.inputs.formats.rows import RawRow
 from rag_eval_pipeline.inputs.text import check_readable
 from rag_eval_pipeline.libraries import import_extra
 
@@ -19,7 +19,7 @@ _READING_QUERY = re.compile(r"(?:\s|\(|--[^\n]*+|/\*.*?\*/)*+(?:select|with|tabl
 
 def database_rows(
     address: str | Path, folder: Path, table: str | None, query: str | None
-) -> list[Row]:
+) -> list[RawRow]:
     """`address` is a URL, or the path of a SQLite file."""
     if query is not None and not _READING_QUERY.match(query):
         raise InputError("`query` may only read.", "Write one SELECT statement.")
@@ -38,7 +38,7 @@ def database_rows(
                     f"The query returns two columns named '{repeated[0]}'.", "Rename one with AS."
                 )
             return [
-                Row(f"{shown}, row {number}", dict(zip(columns, row, strict=True)), True)
+                RawRow(f"{shown}, row {number}", dict(zip(columns, row, strict=True)), True)
                 for number, row in enumerate(result, 1)
             ]
     except ImportError as error:

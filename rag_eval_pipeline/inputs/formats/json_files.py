@@ -11,7 +11,7 @@ from typing import Any
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import limits
-from rag_eval_pipeline.inputs.formats.rows import JsonNumber, Record, Row, spelled
+from rag_eval_pipeline.inputs.formats.rows import JsonNumber, LocatedDict, RawRow, spelled
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import read_lines, read_text
 
@@ -64,7 +64,7 @@ def _check_characters(text: str, value: Any) -> None:
             raise Unreadable(f"half of a character (a lone surrogate) follows {near!r}") from None
 
 
-def json_line_rows(path: Path, problems: Problems) -> Iterator[Row]:
+def json_line_rows(path: Path, problems: Problems) -> Iterator[RawRow]:
     """Streams one row a line. A file that is really indented JSON is read as that."""
     lines = (
         (number, line)
@@ -88,21 +88,21 @@ def json_line_rows(path: Path, problems: Problems) -> Iterator[Row]:
             problems.add(place, str(error))
         else:
             if isinstance(value, dict):
-                yield Row(place, value)
+                yield RawRow(place, value)
             else:
                 problems.add(place, f"should be a JSON object, not {excerpt(line)}")
 
 
-def listed_rows(items: list[Any], path: Path, problems: Problems) -> Iterator[Row]:
+def listed_rows(items: list[Any], path: Path, problems: Problems) -> Iterator[RawRow]:
     for number, item in enumerate(items, 1):
         if isinstance(item, dict):
-            yield Row(place_of(item, path, number), item)
+            yield RawRow(place_of(item, path, number), item)
         elif item is not None:
             problems.add(f"{path}, item {number}", f"should be a mapping, not {excerpt(item)}")
 
 
 def place_of(item: Any, path: Path, number: int) -> str:
-    line = item.line if isinstance(item, Record) else 0
+    line = item.line if isinstance(item, LocatedDict) else 0
     return f"{path}, line {line}" if line else f"{path}, item {number}"
 
 
@@ -113,8 +113,8 @@ def read_json(path: Path, notes: Problems | None = None) -> Any:
     has_lines = "\n" in text.strip()  # in a file of one line, items are told by their number
     problems = Problems(str(path))
 
-    def record(pairs: list[tuple[str, Any]]) -> Record:
-        made = Record(pairs)
+    def record(pairs: list[tuple[str, Any]]) -> LocatedDict:
+        made = LocatedDict(pairs)
         made.line = next(lines, 1) * has_lines
         if len(made) < len(pairs):
             try:

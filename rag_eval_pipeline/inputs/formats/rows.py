@@ -14,21 +14,21 @@ from rag_eval_pipeline.inputs.problems import Unreadable
 _NUMBER_MARKS = str.maketrans("−–—‐,", "----.")
 
 
-class Row(NamedTuple):
+class RawRow(NamedTuple):
     place: str
     values: dict[str, Any]
     # The format has no lists, so a list can only have been written as text.
     flat: bool = False
 
 
-class Record(dict[str, Any]):
+class LocatedDict(dict[str, Any]):
     """A mapping of a JSON or YAML file that knows where it starts."""
 
     __slots__ = ("line",)
     line: int
 
 
-class YamlRecord(Record):
+class YamlDict(LocatedDict):
     """In YAML, `{a, b}` is a mapping whose values are missing, and is written to mean a set."""
 
 

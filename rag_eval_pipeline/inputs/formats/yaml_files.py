@@ -14,7 +14,7 @@ import yaml
 from rag_eval_pipeline.config_yaml import syntax_hint
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import limits
-from rag_eval_pipeline.inputs.formats.rows import YamlRecord, spelled
+from rag_eval_pipeline.inputs.formats.rows import YamlDict, spelled
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import read_text
 
@@ -142,8 +142,8 @@ class _Builder:
             )
         return value
 
-    def _mapping(self, start: Any, depth: int) -> YamlRecord:
-        record = YamlRecord()
+    def _mapping(self, start: Any, depth: int) -> YamlDict:
+        record = YamlDict()
         record.line = start.start_mark.line + 1
         merged: list[Any] = []
         for event in self._until_end():

@@ -1,26 +1,32 @@
-"""From rows to cases."""
+"""From rows to a golden set: reading each row as a case, and giving every case an id."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, id_text, is_blank, plain
+from rag_eval_pipeline.inputs.formats.rows import RawRow, id_text, is_blank, plain
 from rag_eval_pipeline.inputs.golden import case_checks, promptfoo, relevance, values
-from rag_eval_pipeline.inputs.golden.columns import Plan, plan_columns, without_logged_replies
-from rag_eval_pipeline.inputs.golden.doubts import block_to_paste, suggested_fields
-from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
-from rag_eval_pipeline.inputs.golden.identity import identify
-from rag_eval_pipeline.inputs.golden.nested import flatten
+from rag_eval_pipeline.inputs.golden.case_checks import each_once
+from rag_eval_pipeline.inputs.golden.columns import (
+    ColumnPlan,
+    flatten,
+    plan_columns,
+    without_logged_replies,
+)
+from rag_eval_pipeline.inputs.golden.contents import block_to_paste, suggested_fields
 from rag_eval_pipeline.inputs.golden.values import Cell
-from rag_eval_pipeline.inputs.labels import note_patterns
+from rag_eval_pipeline.inputs.labels import gathered_pages, note_patterns, pages_in
 from rag_eval_pipeline.inputs.names import has_row_a_result
-from rag_eval_pipeline.inputs.page_numbers import gathered, pages_in
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.records import DEMANDS, Case, Turn
+from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS, Case, Turn, digest
 
 Reader = Callable[[Any, Cell], Any]
 
@@ -54,8 +60,29 @@ _READERS: dict[str, Reader] = {
 _DEEPEVAL = {"expectedoutput", "actualoutput", "retrievalcontext"}
 
 
+@dataclass(frozen=True)
+class GoldenSet:
+    cases: list[Case]
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Each column as written, and the field that it was read as."""
+    left_over: list[str] = dataclasses.field(default_factory=list)
+    """The columns that were kept as metadata."""
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    unrun: list[Unrun] = dataclasses.field(default_factory=list)
+    doubt: InputError | None = None
+    """Why the columns may be misread, with the block that would settle it."""
+    unlabelled: InputError | None = None
+    """The same for a set in which no label was found, although some column could be one."""
+
+    def settled(self, needs_labels: bool = True) -> "GoldenSet":
+        """Raises for a doubt. Whatever scores the cases calls this first."""
+        if doubt := self.doubt or (self.unlabelled if needs_labels else None):
+            raise doubt
+        return self
+
+
 def build_cases(
-    rows: Iterable[Row],
+    rows: Iterable[RawRow],
     columns: Mapping[str, str | None],
     problems: Problems,
     has_topics: bool = False,
@@ -82,7 +109,7 @@ def build_cases(
     placed = [(row.place, case) for row in rated if (case := reader.read(row))]
     one_judgment_a_row = "grades" in read or any(map(names.is_judged, plan.fields))
     one_judgment_a_row |= has_row_a_result(plan.left_over)
-    cases = identify(placed, one_judgment_a_row, problems)
+    cases = _identified(placed, one_judgment_a_row, problems)
     problems.raise_if_any()
     _note_alike_tags(cases, problems)
     note_patterns(cases, problems)
@@ -108,7 +135,7 @@ def build_cases(
     )
 
 
-def _doubt(problems: Problems, rows: list[Row]) -> InputError | None:
+def _doubt(problems: Problems, rows: list[RawRow]) -> InputError | None:
     if not problems.doubts:
         return None
     reasons = "".join(f"\n  '{column}': {why}." for column, (_, why) in problems.doubts.items())
@@ -130,7 +157,7 @@ def _note_alike_tags(cases: list[Case], problems: Problems) -> None:
 class _RowReader:
     def __init__(
         self,
-        plan: Plan,
+        plan: ColumnPlan,
         mapping: Mapping[str, str | None],
         needs_question: bool,
         problems: Problems,
@@ -159,7 +186,7 @@ class _RowReader:
     def _unrun(self, kind: str, obstacle: str) -> None:
         self._problems.unrun.append(Unrun(kind, obstacle, self._place))
 
-    def read(self, row: Row) -> Case | None:
+    def read(self, row: RawRow) -> Case | None:
         self._place = row.place
         found: dict[str, Any] = {}
         left_over: dict[str, Any] = {}
@@ -213,7 +240,7 @@ class _RowReader:
             question=question,
             answers=tuple(found.get("answers", ())),
             relevant=relevant,
-            relevant_pages=gathered(pages) if pages else {},
+            relevant_pages=gathered_pages(pages) if pages else {},
             relevant_chunks=_graded(found.get("relevant_chunks"), grades),
             relevant_passages=tuple(passages),
             required_evidence=tuple(found.get("required_evidence", ())),
@@ -274,3 +301,80 @@ def _graded(judgments: list[relevance.Judgment] | None, grades: list[int] | None
         if graded.setdefault(name, grade) != grade:
             raise Unreadable(f"'{name}' has two grades, {graded[name]} and {grade}")
     return graded
+
+
+def derived_id(case: Case) -> str:
+    """An id from what is asked alone, so that it survives reordering and edits to the labels."""
+    return "q-" + digest([" ".join(case.question.split()), case.history, case.filters])[:12]
+
+
+def _identified(
+    placed: list[tuple[str, Case]], one_judgment_a_row: bool, problems: Problems
+) -> list[Case]:
+    """The cases, in order, with ids. `placed` holds each with its place in the file."""
+    first: dict[str, int] = {}
+    cases: list[Case] = []
+    places: list[str] = []
+    twins: dict[str, list[int]] = {}
+    for place, given in placed:
+        case = given if given.id else replace(given, id=derived_id(given))
+        index = first.setdefault(case.id, len(cases))
+        if index < len(cases):
+            if one_judgment_a_row and _continues(cases[index], case):
+                cases[index] = _with_judgments(cases[index], case, place, problems)
+                continue
+            if not given.id:
+                problems.note("the question repeats an earlier one; both are kept.", place)
+                twins.setdefault(case.id, [index]).append(len(cases))
+            elif not problems.allows_duplicate_ids:
+                problems.add(place, f"the id '{case.id}' is already used at {places[index]}")
+        cases.append(case)
+        places.append(place)
+    for shared, indexes in twins.items():
+        # Numbered by content and not by position, so that reordering changes nothing.
+        for number, index in enumerate(sorted(indexes, key=lambda i: digest(cases[i]))[1:], 2):
+            cases[index] = replace(cases[index], id=f"{shared}-{number}")
+    return cases
+
+
+def _continues(case: Case, row: Case) -> bool:
+    """Whether the row only judges one more document for the case."""
+    return (
+        len(row.relevant) <= 1
+        and len(row.relevant_chunks) <= 1
+        and row.question.split() == case.question.split()
+        and (row.history, row.filters) == (case.history, case.filters)
+        and row.answers in ((), case.answers)
+        and row.answerable in (None, case.answerable)
+        and row.required_evidence in ((), case.required_evidence)
+        and row.tags in ((), case.tags)
+    )
+
+
+def _with_judgments(case: Case, row: Case, place: str, problems: Problems) -> Case:
+    if case.relevant_pages or row.relevant_pages:
+        named = (
+            (n, holder.relevant_pages.get(n, ())) for holder in (case, row) for n in holder.relevant
+        )
+        case = replace(case, relevant_pages=gathered_pages(named))
+    for known, added in (
+        (case.relevant, row.relevant),
+        (case.relevant_chunks, row.relevant_chunks),
+    ):
+        for name, grade in added.items():
+            if known is case.relevant and row.relevant_chunks:
+                # A document is as relevant as its best chunk.
+                known[name] = max(grade, known.get(name, grade))
+            elif known.setdefault(name, grade) != grade:
+                problems.add(place, f"'{name}' has two grades, {known[name]} and {grade}")
+    for name in (name for name in DEMANDS if getattr(row, name) or getattr(row, name) == 0):
+        old, new = getattr(case, name), getattr(row, name)
+        if name in LISTED_CHECKS:
+            new = each_once(old + new)
+        elif old and old != new:
+            problems.add(place, f"the case already has another `{name}`")
+        case = replace(case, **{name: new})
+    if not row.relevant_passages:
+        return case
+    passages = dict.fromkeys(case.relevant_passages + row.relevant_passages)
+    return replace(case, relevant_passages=tuple(passages))

@@ -8,16 +8,17 @@ from typing import Any
 from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import plain, scalar_text
+from rag_eval_pipeline.inputs.formats.rows import number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.golden import relevance
 from rag_eval_pipeline.inputs.golden.values import Cell, text_of, unpacked
-from rag_eval_pipeline.inputs.patterns import valid_pattern
-from rag_eval_pipeline.inputs.schemas import schema_validator
-from rag_eval_pipeline.inputs.wanted_calls import WantedCall, count_of, wanted_call
+from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
+from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
 from rag_eval_pipeline.records import LISTED_CHECKS
 
 # Not the comma of 1,000.
 _COMMA = re.compile(r"(?<!\d),|,(?!\d)|[，、]")
+# A tool's name or a pattern, alone or as {tool, arguments}.
+WantedCall = str | dict[str, Any]
 
 
 def phrases(value: Any, cell: Cell) -> list[str]:
@@ -43,7 +44,7 @@ def patterns(value: Any, cell: Cell) -> list[str]:
         value = unpacked(value)
     if isinstance(value, str):
         value = [line.strip() for line in value.splitlines()] if cell.flat else [value.rstrip("\n")]
-    found = [scalar_text(one) for one in (value if isinstance(value, list) else [value])]
+    found = [scalar_text(item) for item in (value if isinstance(value, list) else [value])]
     return [valid_pattern(pattern) for pattern in found if pattern]
 
 
@@ -89,8 +90,10 @@ def rubric(value: Any, cell: Cell) -> list[str]:
         return []
     found = unpacked(value)
     criteria = (
-        json.dumps(plain(one), ensure_ascii=False) if isinstance(one, dict | list) else text_of(one)
-        for one in (found if isinstance(found, list) else [found])
+        json.dumps(plain(item), ensure_ascii=False)
+        if isinstance(item, dict | list)
+        else text_of(item)
+        for item in (found if isinstance(found, list) else [found])
     )
     return [text for text in criteria if text]
 
@@ -106,3 +109,23 @@ def fields_of(found: dict[str, Any]) -> dict[str, Any]:
         "assertions": tuple(found.get("assertions", ())),
         "rubric": "\n".join(dict.fromkeys(found.get("rubric", ()))),
     }
+
+
+def wanted_call(given: Any) -> WantedCall:
+    match plain(given):
+        case str(tool) if tool.strip():
+            return tool.strip()
+        case {"tool": str(tool), **rest} if tool.strip() and not rest:
+            return tool.strip()
+        case {"tool": str(tool), "arguments": dict(arguments), **rest} if tool and not rest:
+            return {"tool": tool.strip(), "arguments": arguments}
+    raise Unreadable(
+        f"{excerpt(given)} should be a tool's name, or read {{tool: search, arguments: {{k: 5}}}}"
+    )
+
+
+def count_of(given: Any) -> int:
+    number = None if isinstance(given, bool) else number_of(given)
+    if number is None or number < 0 or number % 1:
+        raise Unreadable(f"{excerpt(given)} should be a whole number, 0 or more")
+    return int(number)

@@ -2,24 +2,86 @@
 
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
+from typing import Any
 
 from rag_eval_pipeline.errors import some_of
 from rag_eval_pipeline.inputs import feedback, names
-from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank, number_of
+from rag_eval_pipeline.inputs.cells import as_data
+from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key, value_under
+from rag_eval_pipeline.inputs.formats.rows import RawRow, is_blank, number_of
 from rag_eval_pipeline.inputs.golden import promptfoo
-from rag_eval_pipeline.inputs.golden.contents import filled, meaning_in, sample_of
-from rag_eval_pipeline.inputs.golden.doubts import look_at_unread
-from rag_eval_pipeline.inputs.golden.values import pick
+from rag_eval_pipeline.inputs.golden.contents import filled, look_at_unread, meaning_in, sample_of
+from rag_eval_pipeline.inputs.golden.values import is_distractor
 from rag_eval_pipeline.inputs.names import FOUND_OR_MEANT, RETRIEVAL_LABELS, SAID_OR_MEANT, Meaning
+from rag_eval_pipeline.inputs.paths import column_paths, column_value, root_of, with_paths
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
 
 
+def flatten(
+    rows: Iterable[RawRow], mapping: Mapping[str, str | None], notes: Problems
+) -> list[RawRow]:
+    """Rows with a column for each path in `mapping` and each known one; no empty rows."""
+    given = column_paths(mapping, notes)
+    roots, mapped = {root_of(path) for path in given}, {*mapping, *mapping.values()}
+
+    @cache
+    def steps(layout: tuple[str, ...]) -> tuple[list[str], list[str], bool]:
+        wrappers = [
+            name for name in layout if name in roots or names.WRAPPERS.fullmatch(name_key(name))
+        ]
+        known = [path for path in names.PATHS if root_of(path) in layout]
+        return wrappers, known, any(map(promptfoo.is_assertion, layout))
+
+    flattened = []
+    for row in rows:
+        wrappers, known, has_assertions = steps(tuple(row.values))
+        values = with_paths(given, row, notes)
+        for name in wrappers:
+            values = _lifted(values, name, always=name in roots or name == "vars")
+        for path in known:
+            values = _with_known(values, path, mapping)
+        values = promptfoo.with_assertions(values, mapped) if has_assertions else values
+        if not all(map(is_blank, values.values())):
+            flattened.append(row if values is row.values else row._replace(values=values))
+    return flattened
+
+
+def _lifted(values: dict[str, Any], name: str, always: bool) -> dict[str, Any]:
+    """`vars: {question: …}` becomes `vars.question`. A text with its aliases stays one value."""
+    inner = as_data(values[name])
+    if not isinstance(inner, dict) or not inner:
+        return values
+    parts = {f"{name}.{key}": value for key, value in inner.items()}
+    if not always and not any(names.meaning_of(part, own_text=False) for part in parts):
+        return values
+    order = (column for key in values for column in (parts if key == name else [key]))
+    return {column: values[column] if column in values else parts[column] for column in order}
+
+
+def _with_known(
+    values: dict[str, Any], path: str, mapping: Mapping[str, str | None]
+) -> dict[str, Any]:
+    """A known path gives way to a column of its field, and is meant by `field: its root`."""
+    field, root = names.PATHS[path], root_of(path)
+    items = as_data(values.get(root))
+    wanted = [item for item in items if not is_distractor(item)] if type(items) is list else items
+    found = column_value({root: wanted}, path)
+    found = [item for item in found if item is not None] if type(found) is list else found
+    if found in (None, []):
+        return values
+    opposite = [b if a == root else a for a, b in mapping.items() if root in (a, b)]
+    if opposite:
+        return values | {root: found} if names.field_of(opposite[0] or "") == field else values
+    is_given = any(names.field_of(name) == field for name in (*values, *mapping) if name != root)
+    return values if is_given else values | {path: found}
+
+
 @dataclass(frozen=True)
-class Plan:
+class ColumnPlan:
     fields: dict[str, str]
     """Column to field."""
     left_over: list[str]
@@ -28,8 +90,8 @@ class Plan:
 
 
 def plan_columns(
-    rows: Sequence[Row], mapping: Mapping[str, str | None], problems: Problems
-) -> Plan:
+    rows: Sequence[RawRow], mapping: Mapping[str, str | None], problems: Problems
+) -> ColumnPlan:
     layouts = dict.fromkeys(tuple(row.values) for row in rows)
     columns = list(dict.fromkeys(column for layout in layouts for column in layout))
     mapped = mapped_columns(mapping, columns, names.FIELDS, names.field_of, problems.source)
@@ -67,7 +129,7 @@ def plan_columns(
     unread = [c for c in left_over if c not in mapped and not promptfoo.is_assertion(c)]
     look_at_unread(unread, fields.values(), taken, rows, problems)
     guessed = {column: meaning for column, meaning in recognised.items() if not meaning.clear}
-    return Plan(fields, left_over, guessed)
+    return ColumnPlan(fields, left_over, guessed)
 
 
 def _slot(field: str) -> str:
@@ -86,7 +148,7 @@ def _likely_question(columns: list[str], guesses: dict[str, Meaning]) -> dict[st
 
 
 def _settle(
-    slot: str, rivals: dict[str, Meaning], rows: Sequence[Row], problems: Problems
+    slot: str, rivals: dict[str, Meaning], rows: Sequence[RawRow], problems: Problems
 ) -> dict[str, Meaning]:
     """Those of the columns that could be one field which are read as it."""
     clear = [column for column, meaning in rivals.items() if meaning.clear]
@@ -104,17 +166,17 @@ def _settle(
             problems.note(
                 f"{some_of(clear)} is read as the reference answer, and '{column}' is not."
             )
-    for one, other in combinations(chosen, 2):
-        apart = (is_blank(row.values.get(one)) or is_blank(row.values.get(other)) for row in rows)
-        if slot in ("filters", "tags", *names.DEMANDS) or _are_numbered(one, other) or all(apart):
+    for first, other in combinations(chosen, 2):
+        apart = (is_blank(row.values.get(first)) or is_blank(row.values.get(other)) for row in rows)
+        if slot in ("filters", "tags", *names.DEMANDS) or _are_numbered(first, other) or all(apart):
             continue
-        shown = " and ".join(excerpt(next(filled(name, rows), ""), 30) for name in (one, other))
+        shown = " and ".join(excerpt(next(filled(name, rows), ""), 30) for name in (first, other))
         problems.add(
             problems.source,
-            f"the columns '{one}' and '{other}' could both be `{slot}` ({shown}); choose with "
-            f"`columns: {{{slot}: {one}}}` or --column {shlex.quote(f'{slot}={one}')}",
+            f"the columns '{first}' and '{other}' could both be `{slot}` ({shown}); choose with "
+            f"`columns: {{{slot}: {first}}}` or --column {shlex.quote(f'{slot}={first}')}",
         )
-        return {one: chosen[one]}
+        return {first: chosen[first]}
     return chosen
 
 
@@ -146,7 +208,10 @@ _IMPORT = "`rag-eval cases import` makes cases from a log."
 
 
 def labels_only(
-    guesses: dict[str, Meaning], columns: Collection[str], rows: Sequence[Row], problems: Problems
+    guesses: dict[str, Meaning],
+    columns: Collection[str],
+    rows: Sequence[RawRow],
+    problems: Problems,
 ) -> dict[str, Meaning]:
     """The `guesses` at `columns`, less what a system returned. What may be either is a doubt."""
     signs = _signs_of_a_run(guesses, columns, rows)
@@ -183,8 +248,11 @@ def labels_only(
 
 
 def without_logged_replies(
-    rows: Sequence[Row], guessed: Mapping[str, Meaning], others: Sequence[str], problems: Problems
-) -> Sequence[Row]:
+    rows: Sequence[RawRow],
+    guessed: Mapping[str, Meaning],
+    others: Sequence[str],
+    problems: Problems,
+) -> Sequence[RawRow]:
     """Where users rated the replies, only a row with a thumbs-up keeps its reply as a label.
 
     `guessed` are the columns that were read by a vague name, and `others` were not read.
@@ -215,7 +283,7 @@ def without_logged_replies(
     return rows
 
 
-def _rated(row: Row, liked: bool | None, replies: list[str], answers: list[str]) -> Row:
+def _rated(row: RawRow, liked: bool | None, replies: list[str], answers: list[str]) -> RawRow:
     if liked:
         return row._replace(values=row.values | {feedback.LABEL_ORIGIN: feedback.THUMBS_UP})
     kept = {name: value for name, value in row.values.items() if name not in replies}
@@ -225,7 +293,7 @@ def _rated(row: Row, liked: bool | None, replies: list[str], answers: list[str])
 
 
 def _signs_of_a_run(
-    guesses: dict[str, Meaning], columns: Collection[str], rows: Sequence[Row]
+    guesses: dict[str, Meaning], columns: Collection[str], rows: Sequence[RawRow]
 ) -> list[str]:
     """The filled columns that a system wrote. `answer` is one where a row has a reference too."""
     references = [n for n, meant in guesses.items() if meant.field == "answers" and meant.clear]
@@ -239,9 +307,11 @@ def _signs_of_a_run(
     return [name for name in columns if is_sign(name) and sample_of(name, rows)]
 
 
-def _has_scores(column: str, rows: Sequence[Row]) -> bool:
+def _has_scores(column: str, rows: Sequence[RawRow]) -> bool:
     """A retriever gives its results scores with fractions. People give whole grades."""
     match sample_of(column, rows):
         case [[dict(first), *_], *_]:
-            return bool((number_of(pick(first, ("score", "similarity", "distance"))) or 0) % 1)
+            return bool(
+                (number_of(value_under(first, ("score", "similarity", "distance"))) or 0) % 1
+            )
     return False

@@ -1,19 +1,23 @@
 """The rows of a golden set's files: one file, a folder, or those that a pattern matches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import label_file, limits, names
-from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.rows import Row, is_blank
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
+from rag_eval_pipeline.inputs.column_names import name_key, words_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow, id_text, is_blank, number_of
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
 from rag_eval_pipeline.inputs.golden.promptfoo_files import Configuration, is_configuration
 from rag_eval_pipeline.inputs.golden.shapes import CaseFinder, with_defaults
-from rag_eval_pipeline.inputs.golden.tables import as_one_set, without_footers
+from rag_eval_pipeline.inputs.golden.values import NOTHING
+from rag_eval_pipeline.inputs.names import SHEET
 from rag_eval_pipeline.inputs.paths import column_paths, root_of
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.text import first_line, reading
@@ -30,29 +34,29 @@ class CaseFiles:
     split: str | None = None
     sheet: str | None = None
 
-    def file_rows(self, path: Path, named_format: str | None = None) -> list[Row]:
+    def file_rows(self, path: Path, named_format: str | None = None) -> list[RawRow]:
         with reading(path):
             limits.check_size(path, path.stat().st_size)
         kind = format_of(path, named_format)
         if kind not in TREES and kind not in TABLES:
             kind = self._sniff(path, named_format)
-        table = Reading(self._header_score, self.problems, self.sheet)
+        table = TableSettings(self._header_score, self.problems, self.sheet)
         if kind in TABLES:
             if self.split:
                 self.problems.note("`split` does not apply to a table, so every row is read.")
             rows = without_footers(list(TABLES[kind](path, table)), self.problems)
-            return as_one_set(rows, self._field_of, self.problems)
+            return _as_one_set(rows, self._field_of, self.problems)
         tree = TREES[kind](path, self.problems)
         if is_configuration(tree):
             return Configuration(path, self._is_question, table).rows(tree)
         finder = CaseFinder(path, self._is_question, self._question_paths, self.problems)
         return without_footers(finder.rows(tree, self.split), self.problems)
 
-    def single_file_rows(self, path: Path, named_format: str | None) -> list[Row]:
+    def single_file_rows(self, path: Path, named_format: str | None) -> list[RawRow]:
         defaults = _inherited(path.parent, path.parent, self.problems)
         return _under(defaults, self.file_rows(path, named_format))
 
-    def folder_rows(self, root: Path, pattern: str = "**/*") -> Iterator[Row]:
+    def folder_rows(self, root: Path, pattern: str = "**/*") -> Iterator[RawRow]:
         """Every file's rows, in the order of their paths, under the defaults of their folders."""
         paths = files_within(root, pattern)
         readable = [path for path in paths if format_of(path) in TREES | TABLES]
@@ -124,7 +128,7 @@ def files_within(root: Path, pattern: str) -> list[Path]:
     ]
 
 
-def _under(defaults: dict[str, Any], rows: list[Row]) -> list[Row]:
+def _under(defaults: dict[str, Any], rows: list[RawRow]) -> list[RawRow]:
     """A table cannot leave a key out, so there an empty cell takes the default."""
     if not defaults:
         return rows
@@ -145,3 +149,71 @@ def _inherited(root: Path, folder: Path, problems: Problems) -> dict[str, Any]:
                 raise InputError(f"{path} should hold one mapping of fields to their defaults.")
             return with_defaults(own, above)
     return above
+
+
+_SUMMARY = frozenset(
+    words_of(
+        "total totals subtotal grand sum average averages avg mean median overall summary count "
+        "min max std macro micro score scores accuracy precision recall mrr ndcg f1 hit pass rate "
+        "summe gesamt durchschnitt mittelwert moyenne somme promedio média media totale 合计 总计 "
+        "平均 平均值 平均分 合計 평균 합계 итого всего среднее"
+    )
+)
+_FILLERS = re.compile(r"\d+|n|k|of|all|questions|cases|rows")
+
+
+def without_footers(rows: list[RawRow], problems: Problems) -> list[RawRow]:
+    """Without the rows at the end of each sheet that have only figures and a word for their sum."""
+    kept: list[RawRow] = []
+    for _, sheet in groupby(rows, key=lambda row: row.values.get(SHEET)):
+        own = list(sheet)
+        while len(own) > 1 and _is_footer(own[-1]):
+            problems.note("this sums up the table, and is not read.", own.pop().place)
+        kept += own
+    return kept
+
+
+def _as_one_set(
+    rows: list[RawRow], field_of: Callable[[str], str | None], problems: Problems
+) -> list[RawRow]:
+    """Where each sheet numbers its cases anew, an id starts with the name of its sheet."""
+    if not rows or SHEET not in rows[0].values:
+        return rows
+
+    def repeats(field: str) -> int:
+        """How many of the field's values stand in more than one sheet."""
+        placed = {
+            (row.values[SHEET][0], str(value))
+            for row in rows
+            for name, value in row.values.items()
+            if field_of(name) == field and not is_blank(value)
+        }
+        return sum(count > 1 for count in Counter(value for _, value in placed).values())
+
+    sizes = Counter(row.values[SHEET][0] for row in rows)
+    if repeats("question") > min(sizes.values()) / 2:
+        raise InputError(
+            f"The sheets of {problems.source} repeat each other's questions: {some_of(sizes, 10)}.",
+            "Choose one with `sheet` (--sheet).",
+        )
+    for row in rows if repeats("id") else ():
+        for name, value in row.values.items():
+            if field_of(name) == "id" and not is_blank(value):
+                row.values[name] = f"{row.values[SHEET][0]}/{id_text(value)}"
+    return rows
+
+
+def _is_footer(row: RawRow) -> bool:
+    cells = [value for name, value in row.values.items() if name != SHEET]
+    texts = [str(value) for value in cells if not _is_figure(value)]
+    words = [word for text in texts for word in words_of(text) if not _FILLERS.fullmatch(word)]
+    is_named = (
+        len(texts) == 1 and bool(words) and _SUMMARY.issuperset(words) and "?" not in texts[0]
+    )
+    return len(cells) > 1 and (is_named or (not texts and is_blank(cells[0])))
+
+
+def _is_figure(value: Any) -> bool:
+    text = str(value).strip().casefold()
+    is_word = is_blank(value) or text in (*NOTHING, "true", "false", "[]")
+    return is_word or number_of(text.removesuffix("%")) is not None

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import names
-from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.column_names import name_key, value_under
 from rag_eval_pipeline.inputs.formats.json_files import listed_rows
-from rag_eval_pipeline.inputs.formats.rows import Row, id_text, plain
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
-from rag_eval_pipeline.inputs.golden.golden_set import GoldenSet
+from rag_eval_pipeline.inputs.formats.rows import RawRow, id_text, plain
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
+from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.golden.relevance import grade_of
-from rag_eval_pipeline.inputs.golden.values import pick, text_of
+from rag_eval_pipeline.inputs.golden.values import text_of
+from rag_eval_pipeline.inputs.passages import words
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import first_line, read_lines, read_text, tidy
 from rag_eval_pipeline.records import Case
@@ -26,6 +27,9 @@ from rag_eval_pipeline.records import Case
 JudgmentLine = tuple[str, str, str, object]
 
 _COLUMNS = {"query-id": "id", "corpus-id": "relevant", "score": "grades"}
+_KNOWN = re.compile(r"arguana|quora", re.IGNORECASE)
+# A corpus may have millions of documents. This many hold all of ArguAna.
+_SAMPLE = 10_000
 
 
 def _fields(line: str) -> list[str]:
@@ -131,12 +135,12 @@ def read_topics(path: Path, problems: Problems) -> dict[str, Case]:
     return topics_from(_rows(path, problems), problems)
 
 
-def topics_from(rows: Iterable[Row], problems: Problems) -> dict[str, Case]:
+def topics_from(rows: Iterable[RawRow], problems: Problems) -> dict[str, Case]:
     topics: dict[str, Case] = {}
     for row in rows:
         try:
-            name = tidy(id_text(pick(row.values, _ID_KEYS)))
-            question = text_of(pick(row.values, _TEXT_KEYS))
+            name = tidy(id_text(value_under(row.values, _ID_KEYS)))
+            question = text_of(value_under(row.values, _TEXT_KEYS))
             metadata = plain(row.values.get("metadata"))
         except Unreadable as error:
             problems.add(row.place, str(error))
@@ -151,10 +155,10 @@ def topics_from(rows: Iterable[Row], problems: Problems) -> dict[str, Case]:
 
 def _header_score(cells: Sequence[str]) -> int:
     row = dict.fromkeys(cells, True)
-    return 2 * bool(pick(row, _ID_KEYS) and pick(row, _TEXT_KEYS))
+    return 2 * bool(value_under(row, _ID_KEYS) and value_under(row, _TEXT_KEYS))
 
 
-def _rows(path: Path, problems: Problems) -> Iterator[Row]:
+def _rows(path: Path, problems: Problems) -> Iterator[RawRow]:
     kind = format_of(path)
     if kind in TREES:
         tree = TREES[kind](path, problems)
@@ -165,20 +169,20 @@ def _rows(path: Path, problems: Problems) -> Iterator[Row]:
             ]
         return listed_rows(tree if isinstance(tree, list) else [tree], path, problems)
     if kind in TABLES and kind != "tsv":
-        return TABLES[kind](path, Reading(_header_score, problems))
+        return TABLES[kind](path, TableSettings(_header_score, problems))
     first = first_line(path, problems)
     if first.startswith("<"):
         return _tagged(path, read_text(path, problems))
     if _header_score(first.split("\t")):
-        return TABLES["tsv"](path, Reading(_header_score, problems))
+        return TABLES["tsv"](path, TableSettings(_header_score, problems))
     return (
-        Row(f"{path}, line {number}", dict(zip(("id", "text"), parts, strict=False)))
+        RawRow(f"{path}, line {number}", dict(zip(("id", "text"), parts, strict=False)))
         for number, line in read_lines(path, problems)
         if (parts := re.split(r"\t" if "\t" in line else r"[:\s]\s*", line.strip(), maxsplit=1))[0]
     )
 
 
-def _tagged(path: Path, text: str) -> Iterator[Row]:
+def _tagged(path: Path, text: str) -> Iterator[RawRow]:
     """Classic topics close no inner tag, so an XML parser cannot read them."""
     line, position = 1, 0
     for topic in _TOPIC.finditer(text):
@@ -187,7 +191,31 @@ def _tagged(path: Path, text: str) -> Iterator[Row]:
         parts = dict(re.findall(r"""(\w+)=["']([^"']*)""", topic[1]))
         for tag, content in _PART.findall(topic[2]):
             parts.setdefault(tag.lower(), " ".join(html.unescape(content).split()))
-        yield Row(f"{path}, line {line}", parts)
+        yield RawRow(f"{path}, line {line}", parts)
         # Topics say 051 where their judgments often say 51.
         if padded := re.fullmatch(r"0+(\d+)", parts.get("num", "")):
-            yield Row(f"{path}, line {line}", parts | {"num": padded[1]})
+            yield RawRow(f"{path}, line {line}", parts | {"num": padded[1]})
+
+
+def marking_own_documents(golden: GoldenSet, name: str, documents: Iterable[RawRow]) -> GoldenSet:
+    """The cases, with `own_document` if the set's name or its first documents call for that."""
+    if not _KNOWN.search(name) and not _are_documents(golden, documents):
+        return golden
+    cases = [
+        case if case.relevant.get(case.id, 0) > 0 else replace(case, own_document=case.id)
+        for case in golden.cases
+    ]
+    return dataclasses.replace(golden, cases=cases)
+
+
+def _are_documents(golden: GoldenSet, documents: Iterable[RawRow]) -> bool:
+    """Whether most documents that have a query's id also have its words."""
+    questions = {case.id: case.question for case in golden.cases}
+    same = []
+    for _, row, _ in islice(documents, _SAMPLE):
+        if question := questions.get(str(value_under(row, ("id",)))):
+            asked = set(words(question))
+            texts = (row.get("text"), f"{row.get('title')} {row.get('text')}")
+            written = [set(words(str(text))) for text in texts]
+            same.append(any(len(asked & text) > len(asked | text) / 2 for text in written))
+    return sum(same) > len(same) / 2

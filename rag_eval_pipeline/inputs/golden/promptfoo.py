@@ -1,20 +1,20 @@
 """promptfoo's assertions, as checks, rubrics and reference answers. No code in them is run."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_list
 from rag_eval_pipeline.inputs.formats.rows import Spelled, is_blank, number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.formats.yaml_files import parse_yaml
+from rag_eval_pipeline.inputs.golden.case_checks import count_of
 from rag_eval_pipeline.inputs.golden.values import Cell, unpacked
-from rag_eval_pipeline.inputs.patterns import valid_pattern
+from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun, excerpt
-from rag_eval_pipeline.inputs.schemas import schema_validator
-from rag_eval_pipeline.inputs.wanted_calls import TRAJECTORIES, is_on_other_steps
 from rag_eval_pipeline.records import Check
 
 # The columns that are added to a row.
@@ -58,6 +58,7 @@ _SHORT_FORMS = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 # In a table, promptfoo gives these kinds a threshold where the cell has none.
 _THRESHOLDS = re.compile("(not-)?(answer-relevance|context-.*|cost|latency|levenshtein|similar)")
 _LISTED = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"|([^,]+))', re.DOTALL)
+_STEP_KEYS = ("name", "pattern", "type")
 
 Assertion = dict[str, Any]
 
@@ -85,7 +86,9 @@ def with_assertions(values: dict[str, Any], mapped: Collection[str | None]) -> d
         if isinstance(value, str) and not _obstacle_in(value)
     ]
     added: dict[str, Any] = {}
-    if references and not any(names.field_of(one) == "answers" and values[one] for one in values):
+    if references and not any(
+        names.field_of(name) == "answers" and values[name] for name in values
+    ):
         added[REFERENCES] = list(dict.fromkeys(references))
     own = [item for name in given if name not in mapped for item in given[name]]
     for name, value in values.items():
@@ -142,7 +145,7 @@ def _listed(column: str, value: Any) -> list[Assertion]:
         return []
     if column.startswith("__"):
         return [_from_cell(scalar_text(value) if not isinstance(value, list | dict) else "")]
-    return [_from_item(one) for one in as_list(unpacked(value)) if not is_blank(one)]
+    return [_from_item(item) for item in as_list(unpacked(value)) if not is_blank(item)]
 
 
 def _from_item(item: Any) -> Assertion:
@@ -166,10 +169,6 @@ def _typed(text: str) -> Assertion | None:
     return parts | {"type": _SHORT_FORMS.get(found["type"], found["type"])}
 
 
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def _inner(assertion: Assertion) -> list[Assertion]:
     return _listed("", assertion.get("assert", assertion.get("value")))
 
@@ -186,7 +185,7 @@ def _members(assertions: list[Assertion]) -> Iterator[Assertion]:
 def _filled(assertion: Assertion, variables: Mapping[str, Any]) -> Assertion:
     if assertion["type"] == SET:
         return assertion | {"assert": [_filled(item, variables) for item in _inner(assertion)]}
-    if assertion["type"].removeprefix("not-") in TRAJECTORIES:
+    if assertion["type"].removeprefix("not-") in _TRAJECTORIES:
         value = as_javascript(assertion.get("value"))
         return assertion | {"value": plain(value, lambda text: filled_in(text, variables))}
     return assertion | {"value": filled_in(assertion.get("value"), variables)}
@@ -204,8 +203,8 @@ def _obstacle(assertion: Assertion) -> str | None:
     if kind.removeprefix("not-") not in _VALUES and kind not in (SET, SKIPPED):
         return str(kind).removeprefix("not-") or "untyped"
     value = assertion.get("value")
-    if kind.removeprefix("not-") in TRAJECTORIES:
-        if is_on_other_steps(value):
+    if kind.removeprefix("not-") in _TRAJECTORIES:
+        if _is_on_other_steps(value):
             return "trace"
         value = [text for _, text in named_texts(value)]
     found = map(_obstacle_in, as_list(value))
@@ -283,6 +282,73 @@ def _word_range(value: Any) -> dict[str, float]:
     return found
 
 
+def _is_on_other_steps(value: Any) -> bool:
+    """Whether an assertion is on such steps as messages, which only promptfoo's traces have."""
+    return isinstance(value, dict) and value.get("type", "tool") not in ("tool", ["tool"])
+
+
+def _fields(value: Any, known: Collection[str]) -> dict[str, Any]:
+    """A key that is not known may change the meaning, so it is refused."""
+    if not isinstance(value, dict):
+        raise Unreadable(f"needs a mapping, not {excerpt(value)}")
+    if unknown := [key for key in value if key not in known]:
+        raise Unreadable(f"'{unknown[0]}' is not understood; it takes {', '.join(known)}")
+    return value
+
+
+def _tool(value: Any) -> str:
+    named = value.get("pattern") or value.get("name") if isinstance(value, dict) else value
+    if not isinstance(named, str) or not named or _is_on_other_steps(value):
+        raise Unreadable("needs the name or pattern of a tool")
+    return named
+
+
+def _tools(value: Any) -> list[str]:
+    return [_tool(item) for item in (value if isinstance(value, list) and value else [value])]
+
+
+def _is_exact(fields: dict[str, Any], usual: str) -> bool:
+    if fields.get("mode", usual) not in (usual, "exact"):
+        raise Unreadable(f"its mode should be {usual} or exact")
+    return fields.get("mode") == "exact"
+
+
+def _count_range(value: Any) -> dict[str, int]:
+    fields = _fields(value, (*_STEP_KEYS, "min", "max"))
+    return {end: count_of(fields[end]) for end in ("min", "max") if end in fields}
+
+
+def _tool_used(value: Any) -> list[str] | dict[str, Any]:
+    if isinstance(value, dict):
+        return {"tool": _tool(value), "min": 1} | _count_range(value)
+    return _tools(value)
+
+
+def _step_count(value: Any) -> dict[str, Any]:
+    if not (ends := _count_range(value)):
+        raise Unreadable("needs 'min' or 'max'")
+    return {"tool": _tool({"name": "*"} | value)} | ends
+
+
+def _tool_sequence(value: Any) -> dict[str, Any]:
+    fields = _fields({"steps": value} if isinstance(value, list) else value, ("steps", "mode"))
+    return {"tools": _tools(fields.get("steps")), "exact": _is_exact(fields, "in_order")}
+
+
+def _tool_arguments(value: Any) -> dict[str, Any]:
+    fields = _fields(value, (*_STEP_KEYS, "args", "arguments", "mode"))
+    if (arguments := fields.get("args", fields.get("arguments"))) is None:
+        raise Unreadable("needs 'args'")
+    return {"tool": _tool(fields), "arguments": arguments, "exact": _is_exact(fields, "partial")}
+
+
+# How the value of each kind is read.
+_TRAJECTORIES: dict[str, Callable[[Any], Any]] = {
+    "trajectory:tool-used": _tool_used,
+    "trajectory:tool-sequence": _tool_sequence,
+    "trajectory:tool-args-match": _tool_arguments,
+    "trajectory:step-count": _step_count,
+}
 # The kinds that are run, and how the value of each is read.
 _VALUES: dict[str, Any] = {
     "equals": lambda value: (as_javascript if isinstance(value, list | dict) else _as_text)(value),
@@ -291,7 +357,7 @@ _VALUES: dict[str, Any] = {
     "regex": lambda value: valid_pattern(_text(value), "javascript"),
     **dict.fromkeys(("is-json", "contains-json"), _schema),
     "word-count": _word_range,
-    **TRAJECTORIES,
+    **_TRAJECTORIES,
     **dict.fromkeys(JUDGED, _texts),
     **dict.fromkeys(("is-refusal", "latency", "cost", "answer-relevance"), lambda value: None),
     **dict.fromkeys(("context-faithfulness", "context-relevance"), lambda value: None),

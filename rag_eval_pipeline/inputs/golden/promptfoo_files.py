@@ -9,10 +9,11 @@ from typing import Any
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import limits
+from rag_eval_pipeline.inputs.cells import as_list
 from rag_eval_pipeline.inputs.formats.json_files import place_of
-from rag_eval_pipeline.inputs.formats.rows import Row
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
-from rag_eval_pipeline.inputs.golden.promptfoo import VARIABLE, as_list, filled_in
+from rag_eval_pipeline.inputs.formats.rows import RawRow
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
+from rag_eval_pipeline.inputs.golden.promptfoo import VARIABLE, filled_in
 from rag_eval_pipeline.inputs.golden.shapes import with_defaults
 from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.inputs.text import read_text
@@ -38,9 +39,9 @@ def is_configuration(tree: Any) -> bool:
 class Configuration:
     path: Path
     is_question: Callable[[str], bool]
-    reading: Reading
+    reading: TableSettings
 
-    def rows(self, tree: Any) -> list[Row]:
+    def rows(self, tree: Any) -> list[RawRow]:
         """A row for each test that promptfoo would run. What cannot be followed is an error."""
         tree = tree if isinstance(tree, dict) else {"tests": tree}
         own = {key: tree.get(key) for key in ("tests", "scenarios", "defaultTest", "defaults")}
@@ -52,30 +53,30 @@ class Configuration:
             tests += (
                 test._replace(values=with_defaults(test.values, settings.values, may_decline=False))
                 for settings in shared
-                for test in inner or [Row(scenario.place, {})]
+                for test in inner or [RawRow(scenario.place, {})]
             )
         for default in self._tests(given["defaultTest"] or given["defaults"], self.path):
             tests = [t._replace(values=with_defaults(t.values, default.values)) for t in tests]
         return [row for test in tests for row in self._combinations(test)]
 
-    def _tests(self, given: Any, within: Path, depth: int = 0) -> Iterator[Row]:
+    def _tests(self, given: Any, within: Path, depth: int = 0) -> Iterator[RawRow]:
         """Tests, or scenarios, that stand in the file `within` or in those that it names."""
         for number, item in enumerate(as_list(given), 1):
             if isinstance(item, list):
                 yield from self._tests(item, within, depth)
             elif isinstance(item, dict) and ("path" not in item or "vars" in item):
-                yield Row(place_of(item, within, number), self._with_files(item, within))
+                yield RawRow(place_of(item, within, number), self._with_files(item, within))
             elif item is not None:
                 named = item["path"] if isinstance(item, dict) else item
                 yield from self._included(str(named), within, depth + 1)
 
-    def _included(self, named: str, within: Path, depth: int) -> Iterator[Row]:
+    def _included(self, named: str, within: Path, depth: int) -> Iterator[RawRow]:
         pattern, _, sheet = named.partition("#")
         for path in self._files(pattern, within, depth):
             if format_of(path) in TREES:
                 yield from self._tests(self._tree(path), path, depth)
                 continue
-            reading = Reading(self.reading.score, self.reading.problems, sheet or None)
+            reading = TableSettings(self.reading.score, self.reading.problems, sheet or None)
             for row in TABLES[format_of(path)](path, reading):
                 # In a table, every column but promptfoo's own is a variable.
                 own = {k: v for k, v in row.values.items() if k.startswith("__") or k == "id"}
@@ -172,7 +173,7 @@ class Configuration:
         asked = {name for name in test["vars"] if self.is_question(f"vars.{name}")}
         return asked | set(VARIABLE.findall(str(test)))
 
-    def _combinations(self, test: Row) -> Iterator[Row]:
+    def _combinations(self, test: RawRow) -> Iterator[RawRow]:
         """A variable that is a list of texts makes a test for each of them."""
         variables, options = test.values.get("vars"), test.values.get("options")
         if not isinstance(variables, dict):

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
-from rag_eval_pipeline.inputs.formats.rows import YamlRecord, id_text, is_blank, number_of
-from rag_eval_pipeline.inputs.golden.values import WORD_GRADES, Cell, pick, text_of, unpacked
+from rag_eval_pipeline.inputs.column_names import value_under
+from rag_eval_pipeline.inputs.formats.rows import YamlDict, id_text, is_blank, number_of
+from rag_eval_pipeline.inputs.golden.values import WORD_GRADES, Cell, text_of, unpacked
+from rag_eval_pipeline.inputs.labels import pages_in
 from rag_eval_pipeline.inputs.names import DOCUMENT_IDS, DOCUMENT_KEYS, MARK_KEYS
-from rag_eval_pipeline.inputs.page_numbers import pages_in
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
 
@@ -65,9 +66,12 @@ def pages(value: Any, cell: Cell) -> list[tuple[str, tuple[int, ...]]]:
     """Each described document of a cell, as in `{file: a.pdf, page: 7}`, with its pages."""
     found = unpacked(value) if type(value) is str else value
     items = found if isinstance(found, list | tuple) else [found]
-    described = (item for item in items if isinstance(item, dict) and pick(item, DOCUMENT_KEYS))
+    described = (
+        item for item in items if isinstance(item, dict) and value_under(item, DOCUMENT_KEYS)
+    )
     return [
-        (tidy(id_text(pick(item, DOCUMENT_KEYS))), pages_in(item, cell.note)) for item in described
+        (tidy(id_text(value_under(item, DOCUMENT_KEYS))), pages_in(item, cell.note))
+        for item in described
     ]
 
 
@@ -88,14 +92,14 @@ def _from_mapping(
 ) -> list[Judgment]:
     """Either one described document, `{id: a, grade: 2}`, or ids with grades, `{a: 2, b: 1}`."""
     given = {name: grade for name, grade in item.items() if not is_blank(grade)}
-    name, grade = pick(given, id_keys), pick(given, _GRADE_KEYS)
-    is_described = in_list or pick(given, (*_GRADE_KEYS, *_NEVER_IDS)) is not None
+    name, grade = value_under(given, id_keys), value_under(given, _GRADE_KEYS)
+    is_described = in_list or value_under(given, (*_GRADE_KEYS, *_NEVER_IDS)) is not None
     if name is not None and (is_described or None in map(number_of, given.values())):
         return [(tidy(id_text(name)), None if grade is None else grade_of(grade))]
-    if in_list and pick(given, ("page", "pages", "title", "section")) is not None:
+    if in_list and value_under(given, ("page", "pages", "title", "section")) is not None:
         raise Unreadable(f"{excerpt(', '.join(item))} name no document; give it an `id`")
     # Parquet gives every row the keys of all rows, with null for those that it lacks.
-    listed = item if isinstance(item, YamlRecord) else given
+    listed = item if isinstance(item, YamlDict) else given
     if len(listed) < len(item):
         cell.note("an id whose grade is null is left out.")
     return [(tidy(id_text(key)), grade_of(given[key]) if key in given else None) for key in listed]

@@ -1,5 +1,6 @@
 """Finding the cases in a JSON or YAML file, however it arranges them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -8,10 +9,11 @@ from typing import Any
 
 from rag_eval_pipeline.errors import InputError, some_of, suggest
 from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_list
 from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.formats.json_files import place_of
-from rag_eval_pipeline.inputs.formats.rows import Row, Spelled
-from rag_eval_pipeline.inputs.golden import promptfoo, squad
+from rag_eval_pipeline.inputs.formats.json_files import listed_rows, place_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow, Spelled
+from rag_eval_pipeline.inputs.golden import promptfoo
 from rag_eval_pipeline.inputs.golden.values import unpacked
 from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
@@ -45,8 +47,8 @@ def with_defaults(
             if meant not in own or adds_up:
                 merged[name] = default
         elif adds_up:
-            both = (unpacked(one) for one in (default, values[name]) if one is not None)
-            merged[name] = [item for one in both for item in promptfoo.as_list(one)]
+            both = (unpacked(part) for part in (default, values[name]) if part is not None)
+            merged[name] = [item for part in both for item in as_list(part)]
         elif name == "checks" and all(isinstance(v, dict) for v in (default, values[name])):
             merged[name] = with_defaults(values[name], default)
         elif meant not in names.LABELS and all(
@@ -66,10 +68,10 @@ class CaseFinder:
     # The places of list items that have labels, yet gave no case.
     _passed_over: list[str] = field(default_factory=list, init=False)
 
-    def rows(self, tree: Any, split: str | None) -> list[Row]:
-        if squad.is_squad(tree):
-            return list(squad.question_rows(tree, self.path, self.problems))
-        groups: dict[str, list[Row]] = {}
+    def rows(self, tree: Any, split: str | None) -> list[RawRow]:
+        if is_squad(tree):
+            return list(_squad_questions(tree, self.path, self.problems))
+        groups: dict[str, list[RawRow]] = {}
         for group, row in self._search(tree, ""):
             groups.setdefault(group, []).append(row)
         if not groups:
@@ -115,7 +117,7 @@ class CaseFinder:
         found = any(map(self.is_question, chain(own, inner)))
         return found or any(column_value(node, path) for path in self.question_paths)
 
-    def _search(self, node: Any, group: str) -> Iterator[tuple[str, Row]]:
+    def _search(self, node: Any, group: str) -> Iterator[tuple[str, RawRow]]:
         """Rows, each with the dotted keys that lead to its list."""
         if isinstance(node, list):
             yield from self._search_list(node, group)
@@ -123,14 +125,16 @@ class CaseFinder:
             if (table := self._table(node)) is not None:
                 yield from ((group, row) for row in table)
             elif self._is_case(node) and not self._wraps_cases(node):
-                yield group, Row(place_of(node, self.path, 1), node)
+                yield group, RawRow(place_of(node, self.path, 1), node)
             else:
                 yield from self._search_mapping(node, group)
 
     def _wraps_cases(self, node: dict[str, Any]) -> bool:
         """Whether it holds a list of cases, rather than being a case with its follow-ups."""
         meanings = [names.meaning_of(name) for name in node if isinstance(node[name], str)]
-        is_asked = any(one and one.field == "question" and one.clear for one in meanings)
+        is_asked = any(
+            meaning and meaning.field == "question" and meaning.clear for meaning in meanings
+        )
         return any(
             isinstance(value, list) and any(map(self._is_case, value))
             for name, value in node.items()
@@ -138,14 +142,14 @@ class CaseFinder:
             or (not is_asked and names.field_of(name) in (None, "question"))
         )
 
-    def _search_list(self, items: list[Any], group: str) -> Iterator[tuple[str, Row]]:
+    def _search_list(self, items: list[Any], group: str) -> Iterator[tuple[str, RawRow]]:
         if any(map(self._is_case, items)):
             for number, item in enumerate(items, 1):
                 place = place_of(item, self.path, number)
                 if isinstance(item, list):
                     yield from self._search_list(item, group)
                 elif isinstance(item, dict):
-                    yield group, Row(place, item)
+                    yield group, RawRow(place, item)
                 elif item is not None:
                     self.problems.add(place, f"{excerpt(item)} is not a case with a question")
             return
@@ -158,7 +162,7 @@ class CaseFinder:
             for inner, row in found:
                 yield inner, row._replace(values=with_defaults(row.values, shared))
 
-    def _search_mapping(self, node: dict[str, Any], group: str) -> Iterator[tuple[str, Row]]:
+    def _search_mapping(self, node: dict[str, Any], group: str) -> Iterator[tuple[str, RawRow]]:
         defaults: dict[str, Any] = next(
             (node[key] for key in _DEFAULTS if isinstance(node.get(key), dict)), {}
         )
@@ -167,19 +171,19 @@ class CaseFinder:
         for number, (name, value) in enumerate(rest.items(), 1):
             if is_keyed and isinstance(value, dict):
                 keyed = with_defaults(value, {**defaults, "id": name})
-                yield group, Row(place_of(value, self.path, number), keyed)
+                yield group, RawRow(place_of(value, self.path, number), keyed)
             elif not self._is_case(value) and not _is_history(name):
                 inner = f"{group}.{name}".lstrip(".")
                 found = self._bare_questions(name, value, inner) or self._search(value, inner)
                 for key, row in found:
                     yield key, row._replace(values=with_defaults(row.values, defaults))
 
-    def _bare_questions(self, name: str, value: Any, group: str) -> list[tuple[str, Row]]:
+    def _bare_questions(self, name: str, value: Any, group: str) -> list[tuple[str, RawRow]]:
         if name_key(name) not in ("questions", "queries") or not isinstance(value, list):
             return []
         return [(group, row) for row in self._table({name: value}) or []]
 
-    def _table(self, node: dict[str, Any]) -> list[Row] | None:
+    def _table(self, node: dict[str, Any]) -> list[RawRow] | None:
         """The rows of a table that is stored by column, or as pandas' `split`."""
         header, data = node.get("columns"), node.get("data")
         if isinstance(header, list) and isinstance(data, list):
@@ -210,14 +214,14 @@ class CaseFinder:
                     )
         shared = {name: value for name, value in shared.items() if name not in columns}
         return [
-            Row(
+            RawRow(
                 f"{self.path}, item {number}",
                 with_defaults(dict(zip(columns, row, strict=True)), shared),
             )
             for number, row in enumerate(zip(*columns.values(), strict=True), 1)
         ]
 
-    def _keyed_columns(self, node: dict[str, Any], asked: dict[str, Any]) -> list[Row]:
+    def _keyed_columns(self, node: dict[str, Any], asked: dict[str, Any]) -> list[RawRow]:
         """Columns keyed by row number (pandas) or by query id (LlamaIndex)."""
         columns = {
             "reference_answer" if name == "responses" else name: column
@@ -229,7 +233,7 @@ class CaseFinder:
                 self.problems.add(str(self.path), f"'{name}' has no question for {some_of(strays)}")
         keys_are_ids = "queries" in node or not all(key.isdecimal() for key in asked)
         return [
-            Row(
+            RawRow(
                 f"{self.path}, key '{key}'",
                 with_defaults(
                     {name: column[key] for name, column in columns.items() if key in column},
@@ -239,11 +243,11 @@ class CaseFinder:
             for key in asked
         ]
 
-    def _unrecognised(self, tree: Any) -> list[Row]:
+    def _unrecognised(self, tree: Any) -> list[RawRow]:
         """The likeliest rows, so that the message can list their columns."""
         if isinstance(tree, dict) and tree and all(map(_is_graded, tree.values())):
             return [  # judgments as pytrec_eval and ranx keep them
-                Row(
+                RawRow(
                     place_of(judged, self.path, 1),
                     {"query_id": query, "doc_id": [name], "grade": grade},
                 )
@@ -253,7 +257,7 @@ class CaseFinder:
         if isinstance(tree, dict) and any(name.rstrip()[-1:] in _QUESTION_MARKS for name in tree):
             # Nothing says whether the values are answers or ids, so `columns` must.
             return [
-                Row(f"{self.path}, item {number}", {"question": question, **columns})
+                RawRow(f"{self.path}, item {number}", {"question": question, **columns})
                 for number, (question, value) in enumerate(tree.items(), 1)
                 for columns in [value if isinstance(value, dict) else {"value": value}]
             ]
@@ -273,7 +277,7 @@ class CaseFinder:
             tree = longest if is_plain else [tree]
         items = tree if isinstance(tree, list) else []
         return [
-            Row(
+            RawRow(
                 place_of(item, self.path, number),
                 item if isinstance(item, dict) else {"question": item},
             )
@@ -317,3 +321,42 @@ def _handed_down(section: dict[str, Any]) -> dict[str, Any]:
             or names.is_demand(name)
         )
     }
+
+
+def is_squad(tree: Any) -> bool:
+    articles = _articles(tree)
+    return bool(articles) and all(
+        isinstance(article, dict)
+        and isinstance(article.get("paragraphs"), list)
+        and not any(map(names.is_question, article))
+        for article in articles
+    )
+
+
+def _articles(tree: Any) -> list[Any]:
+    found = tree.get("data") if isinstance(tree, dict) else tree
+    return found if isinstance(found, list) else []
+
+
+def _paragraphs(tree: Any, path: Path, problems: Problems) -> Iterator[tuple[str, str, RawRow]]:
+    """Each paragraph with its id, which is its article's title, `#` and its number from 0."""
+    seen: Counter[str] = Counter()
+    for article in _articles(tree):
+        title = str(article.get("title") or "")
+        for row in listed_rows(article["paragraphs"], path, problems):
+            yield f"{title}#{seen[title]}", title, row
+            seen[title] += 1
+
+
+def squad_paragraphs(tree: Any, path: Path, problems: Problems) -> Iterator[RawRow]:
+    for name, title, row in _paragraphs(tree, path, problems):
+        yield RawRow(row.place, {"id": name, "title": title, "text": row.values.get("context")})
+
+
+def _squad_questions(tree: Any, path: Path, problems: Problems) -> Iterator[RawRow]:
+    for name, _, paragraph in _paragraphs(tree, path, problems):
+        questions = paragraph.values.get("qas") or []
+        for row in listed_rows(
+            questions if isinstance(questions, list) else [questions], path, problems
+        ):
+            yield RawRow(row.place, {**row.values, "paragraph_id": name})

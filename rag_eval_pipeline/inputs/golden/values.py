@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure, structure
-from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.column_names import name_key, value_under
 from rag_eval_pipeline.inputs.formats.rows import is_blank, number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.messages import message_in
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
@@ -70,13 +70,6 @@ def text_of(value: Any) -> str:
     return tidy(value if type(value) is str else scalar_text(value))
 
 
-def pick(mapping: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    """The value under the first of `keys` that the mapping has, however it spells it."""
-    by_key = {name_key(str(name)): value for name, value in mapping.items()}
-    by_key.update(mapping)  # `id` wins over `_id`
-    return next((by_key[key] for key in keys if by_key.get(key) is not None), None)
-
-
 def unpacked(value: Any) -> Any:
     """A list or mapping as itself, whether or not it was written as text; else tidy text."""
     if not isinstance(value, str):
@@ -110,7 +103,7 @@ def texts(value: Any, cell: Cell) -> list[str]:
     if isinstance(value, str) and not isinstance(found, str) and not cell.plural:
         # "[1, 2]" or a JSON object can well be the answer itself.
         is_list = isinstance(found, list) and all(
-            type(item) is str or (isinstance(item, dict) and pick(item, TEXT_KEYS))
+            type(item) is str or (isinstance(item, dict) and value_under(item, TEXT_KEYS))
             for item in found
         )
         is_text = not is_list and not (isinstance(found, dict) and "answer_start" in found)
@@ -139,9 +132,9 @@ def _texts_within(value: Any, depth: int = 0) -> list[str]:
                 f"should be text, but is a mapping of {excerpt(', '.join(map(str, value)))} "
                 "(map a path into it; in YAML, put quotes round text that has a colon)"
             )
-        if says_irrelevant(pick(value, ("correct", "iscorrect"))):
+        if says_irrelevant(value_under(value, ("correct", "iscorrect"))):
             return []
-        return _texts_within([pick(value, TEXT_KEYS), value.get("aliases")], depth + 1)
+        return _texts_within([value_under(value, TEXT_KEYS), value.get("aliases")], depth + 1)
     if isinstance(value, list | tuple):
         return [text for item in value for text in _texts_within(item, depth + 1)]
     text = text_of(value)
@@ -152,9 +145,9 @@ def passages(value: Any, cell: Cell) -> list[str]:
     if cell.stands_empty(value, "passage"):
         return []
     listed = unpacked(value)
-    if isinstance(listed, dict) and isinstance(marks := pick(listed, names.MARK_KEYS), list):
+    if isinstance(listed, dict) and isinstance(marks := value_under(listed, names.MARK_KEYS), list):
         # MS MARCO keeps the texts and their marks in parallel arrays.
-        given = pick(listed, TEXT_KEYS)
+        given = value_under(listed, TEXT_KEYS)
         if not isinstance(given, list) or len(given) != len(marks):
             raise Unreadable(f"should have a text for each of its {len(marks)} marks")
         listed = [{"text": text, "grade": mark} for text, mark in zip(given, marks, strict=True)]
@@ -167,7 +160,7 @@ def passages(value: Any, cell: Cell) -> list[str]:
 
 
 def is_distractor(passage: Any) -> bool:
-    return isinstance(passage, dict) and says_irrelevant(pick(passage, names.MARK_KEYS))
+    return isinstance(passage, dict) and says_irrelevant(value_under(passage, names.MARK_KEYS))
 
 
 def says_irrelevant(grade: Any) -> bool:
@@ -252,8 +245,8 @@ def turns(value: Any, cell: Cell) -> list[Turn]:
 def _turn(item: Any) -> Turn:
     question, answer = item, None
     if isinstance(item, dict):
-        question = pick(item, ("question", "query", "q", "user", "human", "input"))
-        answer = pick(item, ("answer", "a", "assistant", "ai", "bot", "response", "output"))
+        question = value_under(item, ("question", "query", "q", "user", "human", "input"))
+        answer = value_under(item, ("answer", "a", "assistant", "ai", "bot", "response", "output"))
         if answer is None and len([part for part in item.values() if not is_blank(part)]) > 1:
             question = None
     elif isinstance(item, list | tuple) and len(item) == 2:
@@ -275,5 +268,5 @@ def conversation(value: Any, cell: Cell) -> list[Turn]:
         if history and history[-1].answer:
             cell.note("the reply to the last question is not read as a reference answer.")
         return history
-    text = pick(found, ("content", "text")) if isinstance(found, dict) else None
+    text = value_under(found, ("content", "text")) if isinstance(found, dict) else None
     return [Turn(text_of(text or value))]

@@ -1,21 +1,34 @@
-"""Reading logs from files and folders, whatever wrote them."""
+"""Reading logs from files and folders: traces, or tables with a row for each question."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rag_eval_pipeline.errors import ConfigError, InputError, suggest
+from rag_eval_pipeline.errors import ConfigError, InputError, some_of, suggest
+from rag_eval_pipeline.inputs import names
+from rag_eval_pipeline.inputs.cells import as_data, unquoted
 from rag_eval_pipeline.inputs.column_names import name_key
+from rag_eval_pipeline.inputs.feedback import is_feedback, is_unread, read_votes
 from rag_eval_pipeline.inputs.formats.json_files import place_of
-from rag_eval_pipeline.inputs.formats.rows import Row
-from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, Reading, format_of
-from rag_eval_pipeline.inputs.logs.exchange import Exchange
-from rag_eval_pipeline.inputs.logs.payloads import question_key
-from rag_eval_pipeline.inputs.logs.spans import Rating, Span, exchanges_of
-from rag_eval_pipeline.inputs.logs.table import FIELDS, table_columns, table_exchanges
-from rag_eval_pipeline.inputs.logs.tracers import tracer_of
-from rag_eval_pipeline.inputs.paths import root_of
+from rag_eval_pipeline.inputs.formats.rows import RawRow, id_text, is_blank, number_of, scalar_text
+from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings, format_of
+from rag_eval_pipeline.inputs.golden.values import NOTHING
+from rag_eval_pipeline.inputs.logs.payloads import (
+    LoggedQuestion,
+    answer_in,
+    answer_key,
+    conversation_in,
+    is_reply,
+    question_key,
+    sources_in,
+    sources_key,
+    with_history,
+)
+from rag_eval_pipeline.inputs.logs.traces import Rating, Span, exchanges_of, tracer_of
+from rag_eval_pipeline.inputs.paths import column_value, root_of
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.text import check_readable, first_line, read_lines
 
@@ -28,15 +41,15 @@ _WRAPPERS = (
 
 
 @dataclass
-class Log:
+class QueryLog:
     """What the files held."""
 
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: list[LoggedQuestion] = dataclasses.field(default_factory=list)
     # The tracing tools that wrote them, or "table".
-    kinds: list[str] = field(default_factory=list)
+    kinds: list[str] = dataclasses.field(default_factory=list)
     # For a table: field to column.
-    columns: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
 
 def read_log(
@@ -46,17 +59,17 @@ def read_log(
     format: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-) -> Log:
+) -> QueryLog:
     """Spans and their scores may lie in different files. All problems come in one InputError.
 
     `columns` maps a field to its column, where that is not recognised.
     """
     given = columns or {}
-    for name in given.keys() - FIELDS.keys():
-        raise ConfigError(f"A log has no field '{name}'.", suggest(name, FIELDS))
+    for name in given.keys() - _FIELDS.keys():
+        raise ConfigError(f"A log has no field '{name}'.", suggest(name, _FIELDS))
     problems = Problems(", ".join(map(str, paths)), encoding=encoding)
-    reading = Reading(lambda cells: _header_score(cells, given), problems, sheet)
-    log, traced = Log(), list[Span | Rating]()
+    reading = TableSettings(lambda cells: _header_score(cells, given), problems, sheet)
+    log, traced = QueryLog(), list[Span | Rating]()
     for path in _files(paths):
         plain = []
         for row in _rows(path, format, reading):
@@ -69,8 +82,8 @@ def read_log(
             plain += [] if reader else [row]
         problems.raise_if_any()
         if plain:
-            log.columns = table_columns(plain, given, str(path))
-            log.exchanges += table_exchanges(plain, log.columns, problems)
+            log.columns = _table_columns(plain, given, str(path))
+            log.exchanges += _table_questions(plain, log.columns, problems)
     spans = [item for item in traced if isinstance(item, Span)]
     ratings = [item for item in traced if isinstance(item, Rating)]
     try:
@@ -94,14 +107,14 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             known = {*TABLES, *TREES, *_LINES} - {""}
-            inside = (one for one in sorted(path.rglob("[!.~]*")) if one.is_file())
-            yield from (one for one in inside if format_of(one) in known)
+            inside = (file for file in sorted(path.rglob("[!.~]*")) if file.is_file())
+            yield from (file for file in inside if format_of(file) in known)
         else:
             check_readable(path)
             yield path
 
 
-def _rows(path: Path, named_format: str | None, reading: Reading) -> Iterator[Row]:
+def _rows(path: Path, named_format: str | None, reading: TableSettings) -> Iterator[RawRow]:
     kind, problems = format_of(path, named_format), reading.problems
     if kind in _LINES and not named_format and first_line(path, problems).startswith("{"):
         kind = "jsonl"
@@ -114,7 +127,7 @@ def _rows(path: Path, named_format: str | None, reading: Reading) -> Iterator[Ro
     elif kind in _LINES:
         for number, line in read_lines(path, problems):
             if line.strip():
-                yield Row(f"{path}, line {number}", {"question": line})
+                yield RawRow(f"{path}, line {number}", {"question": line})
     else:
         raise InputError(
             f"A log cannot be read from the format '{kind}'.",
@@ -122,7 +135,7 @@ def _rows(path: Path, named_format: str | None, reading: Reading) -> Iterator[Ro
         )
 
 
-def _rows_within(tree: Any, path: Path, number: int = 1, place: str = "") -> Iterator[Row]:
+def _rows_within(tree: Any, path: Path, number: int = 1, place: str = "") -> Iterator[RawRow]:
     """The records of a list, or of a wrapper such as {"data": […]}."""
     if isinstance(tree, list):
         for at, item in enumerate(tree, 1):
@@ -135,9 +148,9 @@ def _rows_within(tree: Any, path: Path, number: int = 1, place: str = "") -> Ite
         if wrapped and not (tracer_of(tuple(record)) or question_key([*record.keys() - wrapped])):
             yield from _rows_within([record[key] for key in wrapped], path, place=place)
         else:
-            yield Row(place or place_of(tree, path, number), record)
+            yield RawRow(place or place_of(tree, path, number), record)
     elif tree is not None:
-        yield Row(place or place_of(tree, path, number), {"question": tree})
+        yield RawRow(place or place_of(tree, path, number), {"question": tree})
 
 
 def _header_score(cells: Sequence[str], given: dict[str, str]) -> int:
@@ -145,5 +158,97 @@ def _header_score(cells: Sequence[str], given: dict[str, str]) -> int:
     if tracer_of(tuple(short)):
         return len(short)
     named = {name_key(name) for path in given.values() for name in (path, root_of(path))}
-    known = (name_key(one) in named or any(f([one]) for f in FIELDS.values()) for one in short)
+    known = (name_key(cell) in named or any(f([cell]) for f in _FIELDS.values()) for cell in short)
     return sum(known) if "question" in given or question_key(short) else 0
+
+
+_COUNTS = ("count", "frequency", "freq", "times", "searches", "totalsearches", "occurrences")
+
+
+def _first(test: Callable[[str], bool]) -> Callable[[list[str]], str | None]:
+    return lambda columns: next(filter(test, columns), None)
+
+
+# Each field, and how its column is found. An earlier field has the first choice.
+_FIELDS: dict[str, Callable[[list[str]], str | None]] = {
+    "question": question_key,
+    "answer": answer_key,
+    "sources": sources_key,
+    "feedback": _first(is_feedback),
+    "id": _first(lambda column: names.field_of(column) == "id"),
+    "count": _first(lambda column: name_key(column) in _COUNTS),
+}
+
+
+def _table_columns(rows: Sequence[RawRow], given: dict[str, str], source: str) -> dict[str, str]:
+    """Field to column or path. Raises where there is no question, or a given column is absent."""
+    columns = list(dict.fromkeys(column for row in rows for column in row.values))
+    for path in given.values():
+        if all(column_value(row.values, path) is None for row in rows):
+            raise InputError(f"{source} has no column '{path}'.", suggest(path, columns))
+    chosen = dict(given)
+    for field, find in _FIELDS.items():
+        if field not in chosen and (
+            found := find([c for c in columns if c not in chosen.values()])
+        ):
+            chosen[field] = found
+    if "question" not in chosen:
+        raise InputError(
+            f"None of the columns of {source} ({some_of(columns, 20)}) is recognised as the "
+            "question.",
+            "Name it with --column question=NAME.",
+        )
+    return chosen
+
+
+def _table_questions(
+    rows: Sequence[RawRow], columns: dict[str, str], problems: Problems
+) -> Iterator[LoggedQuestion]:
+    """A row without a question is left out with a warning, and a chat's own message without."""
+
+    cells = {field: _column(rows, path) for field, path in columns.items()}
+
+    def cell(at: int, field: str) -> Any:
+        return cells[field][at] if field in cells else None
+
+    said = cells.get("feedback", [None] * len(rows))
+    votes = read_votes(columns.get("feedback", ""), said)
+    if all(vote is None for vote in votes) and not all(map(is_blank, said)):
+        problems.note(f"'{columns['feedback']}' holds no clear thumbs-up or thumbs-down.")
+    for at, (row, liked) in enumerate(zip(rows, votes, strict=True)):
+        if is_unread(said[at]):
+            problems.note(f"'{columns['feedback']}' is no thumbs-up or thumbs-down.", row.place)
+        if is_reply(row.values):
+            continue
+        try:
+            turns = conversation_in(cell(at, "question"))
+            if not turns:
+                problems.note("a row holds no question, and is left out.", row.place)
+                continue
+            *history, last = with_history(turns, row.values)
+            # A service's whole reply may be logged in one cell.
+            reply = as_data(cell(at, "answer"))
+            found = cell(at, "sources") or (reply if isinstance(reply, dict) else None)
+            yield LoggedQuestion(
+                *(last.question, tuple(history), answer_in(reply)),
+                *(sources_in(found), liked, id_text(cell(at, "id")).strip()),
+                times=_count(cell(at, "count")),
+            )
+        except Unreadable as error:
+            problems.add(row.place, str(error))
+
+
+def _column(rows: Sequence[RawRow], path: str) -> list[Any]:
+    """Where a tool wrote the texts as JSON, the quotes are its own. A user's quotes stay."""
+    cells = [column_value(row.values, path) for row in rows]
+    texts = [cell for cell in map(as_data, cells) if isinstance(cell, str) and cell not in NOTHING]
+    quoted = sum(unquoted(text) != text for text in texts)
+    if quoted <= sum(not is_blank(text) for text in texts) / 2:
+        return cells
+    return [unquoted(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+def _count(value: Any) -> int:
+    """A whole number, however its thousands are grouped; 1 for anything else."""
+    text = re.sub(r"[\s,.'’_](?=\d{3}(?!\d|[eE]))", "", scalar_text(value).strip())
+    return max(round(number_of(text) or 1), 1)

@@ -6,17 +6,18 @@ A payload is text, a mapping, chat messages or a function's arguments, often wri
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from rag_eval_pipeline.inputs import names
 from rag_eval_pipeline.inputs.cells import as_data
-from rag_eval_pipeline.inputs.column_names import name_key
-from rag_eval_pipeline.inputs.described import described_source
+from rag_eval_pipeline.inputs.column_names import name_key, value_under
 from rag_eval_pipeline.inputs.formats.rows import id_text, is_blank
 from rag_eval_pipeline.inputs.golden import relevance
-from rag_eval_pipeline.inputs.golden.values import NOTHING, Cell, pick, text_of
+from rag_eval_pipeline.inputs.golden.values import NOTHING, Cell, text_of
 from rag_eval_pipeline.inputs.messages import ROLES, message_in
 from rag_eval_pipeline.inputs.problems import Unreadable
+from rag_eval_pipeline.inputs.replies import described_source
 from rag_eval_pipeline.records import Source, Turn
 
 # What a tool writes where it has not kept the text, could not write it down, or has cut its JSON.
@@ -55,7 +56,7 @@ def sources_key(keys: list[str]) -> str | None:
 
 def is_reply(row: dict[str, Any]) -> bool:
     """Whether a row of a chat log is a message that no user wrote."""
-    return ROLES.get(str(pick(row, ("role", "sender", "author"))).lower(), "user") != "user"
+    return ROLES.get(str(value_under(row, ("role", "sender", "author"))).lower(), "user") != "user"
 
 
 def conversation_in(payload: Any) -> list[Turn]:
@@ -163,3 +164,19 @@ def _source(item: Any) -> Source | None:
     if is_blank(id_) or isinstance(id_, list | dict):
         return None
     return Source(id_text(id_), text=text if isinstance(text, str) and text else None)
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedQuestion:
+    """A question that a user asked, with what the system replied and what the user made of it."""
+
+    question: str
+    history: tuple[Turn, ...] = ()
+    answer: str = ""
+    sources: tuple[Source, ...] = ()
+    # True for a thumbs-up, and False for a thumbs-down.
+    liked: bool | None = None
+    # A table's own id for the row.
+    id: str = ""
+    # A table of totals says how often the question was asked.
+    times: int = 1

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from rag_eval_pipeline.credentials import REDACTED, STRUCK
+from rag_eval_pipeline.inputs.patterns import schema_validator
 from rag_eval_pipeline.inputs.problems import excerpt
-from rag_eval_pipeline.inputs.schemas import schema_validator
 from rag_eval_pipeline.metrics.answer_text import prose_of, without_reasoning
 from rag_eval_pipeline.metrics.base import Measurement, ScoringContext, Trial
 from rag_eval_pipeline.records import Check

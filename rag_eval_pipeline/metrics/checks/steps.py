@@ -8,7 +8,7 @@ from typing import Any
 
 from rag_eval_pipeline.credentials import REDACTED
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.inputs.wanted_calls import WantedCall
+from rag_eval_pipeline.inputs.golden.case_checks import WantedCall
 from rag_eval_pipeline.metrics.checks.examined import CannotLook, Examined, typed
 from rag_eval_pipeline.records import Check, Step
 

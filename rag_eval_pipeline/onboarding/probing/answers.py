@@ -10,10 +10,16 @@ from rag_eval_pipeline.inputs.column_names import name_key, words_of
 from rag_eval_pipeline.inputs.messages import is_message
 from rag_eval_pipeline.inputs.passages import words
 from rag_eval_pipeline.inputs.paths import fan_outs, value_or_none
-from rag_eval_pipeline.onboarding.probing.knowledge import Sample, holds_reference
-from rag_eval_pipeline.onboarding.probing.places import ALTERNATIVES, DEEPEST, Place, names, rank_of
-from rag_eval_pipeline.onboarding.probing.source_fields import is_prose
-from rag_eval_pipeline.onboarding.probing.source_lists import SOURCE_NAMES
+from rag_eval_pipeline.onboarding.probing.samples import (
+    ALTERNATIVES,
+    DEEPEST,
+    JsonPlace,
+    Sample,
+    holds_reference,
+    names,
+    rank_of,
+)
+from rag_eval_pipeline.onboarding.probing.source_lists import SOURCE_NAMES, is_prose
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.targets.reply_mapping import decoded
 from rag_eval_pipeline.targets.streams import REASONING
@@ -49,10 +55,10 @@ _RECOGNISED, _MATCHES_A_REFERENCE = 1, 3
 
 
 @dataclass(frozen=True)
-class Text:
+class ReplyText:
     """A place, and the text that each sample has there."""
 
-    place: Place
+    place: JsonPlace
     values: tuple[str | None, ...]
     # A stream's field that changes from event to event, or all of its data.
     in_pieces: bool = False
@@ -64,24 +70,24 @@ class Text:
 class Sources:
     """What was taken for the sources, and so is not the answer."""
 
-    place: Place | None = None
+    place: JsonPlace | None = None
     texts: Sequence[str] = ()
 
 
-def texts_in(samples: Sequence[Sample]) -> list[Text]:
+def texts_in(samples: Sequence[Sample]) -> list[ReplyText]:
     """The texts of replies that come whole."""
-    found = dict.fromkeys(place for one in samples for place in text_places(one.document))
+    found = dict.fromkeys(place for sample in samples for place in text_places(sample.document))
     return [
-        Text(
+        ReplyText(
             place,
-            tuple(_joined(value_or_none(place.path, one.document)) for one in samples),
+            tuple(_joined(value_or_none(place.path, sample.document)) for sample in samples),
             is_remark=place.path in _REMARKS and _is_envelope(samples[0].document),
         )
         for place in found
     ]
 
 
-def text_places(value: Any, place: Place = Place()) -> Iterator[Place]:  # noqa: B008
+def text_places(value: Any, place: JsonPlace = JsonPlace()) -> Iterator[JsonPlace]:  # noqa: B008
     """Where a value has text. Parts are taken together, and of a conversation the last turn."""
     if isinstance(value, str):
         yield place
@@ -96,8 +102,8 @@ def text_places(value: Any, place: Place = Place()) -> Iterator[Place]:  # noqa:
 
 
 def best_answer(
-    texts: Sequence[Text], cases: Sequence[Case], sources: Sources, notes: list[str]
-) -> Text | None:
+    texts: Sequence[ReplyText], cases: Sequence[Case], sources: Sources, notes: list[str]
+) -> ReplyText | None:
     """None, with a note, where nothing is known to be the answer. `cases` go with the values."""
     possible = [text for text in texts if _may_be_answer(text, cases) and not _is_of(text, sources)]
     ranked = sorted(possible, key=lambda text: _rank(text, cases), reverse=True)
@@ -133,14 +139,14 @@ def best_answer(
     return best
 
 
-def _items(items: list[Any], place: Place) -> Iterator[tuple[Place, Any]]:
+def _items(items: list[Any], place: JsonPlace) -> Iterator[tuple[JsonPlace, Any]]:
     last = items[-1] if isinstance(items[-1], dict) else {}
     if place.name in ALTERNATIVES:
         yield place.step("[0]"), items[0]
     elif place.name not in _PARTS and (place.name == "messages" or is_message(last)):
         if str(last.get("role") or last.get("type")) not in ("user", "human", "system", "tool"):
             yield place.step("[-1]"), items[-1]
-    elif place.name in _PARTS or len({str(value_or_none("type", one)) for one in items}) > 1:
+    elif place.name in _PARTS or len({str(value_or_none("type", item)) for item in items}) > 1:
         for item in items:
             kind = item.get("type") if isinstance(item, dict) else None
             if isinstance(kind, str):
@@ -166,7 +172,7 @@ def _joined(value: Any) -> str | None:
     return "".join(part for part in parts if isinstance(part, str)) or None
 
 
-def _is_of(text: Text, sources: Sources) -> bool:
+def _is_of(text: ReplyText, sources: Sources) -> bool:
     """Whether a text is within the sources, or is their passages under a name of no answer."""
     place, own = text.place, sources.place
     # In a conversation, a tool's turn has the sources where the last turn has the answer.
@@ -175,17 +181,17 @@ def _is_of(text: Text, sources: Sources) -> bool:
         return len(place.keys) > len(own.keys) or "[" in place.path
     if place.name in _VAGUE and not place.path.endswith(f"[0].{place.name}"):
         return False
-    passages = [one for one in sources.texts if is_prose(one)]
-    are_quotes = (any(one in value for one in passages) for value in text.values if value)
+    passages = [passage for passage in sources.texts if is_prose(passage)]
+    are_quotes = (any(passage in value for passage in passages) for value in text.values if value)
     return not _LIKE_AN_ANSWER.search("".join(map(name_key, place.keys))) and all(are_quotes)
 
 
-def _may_be_answer(text: Text, cases: Sequence[Case]) -> bool:
-    said = [(case, one.strip()) for case, one in zip(cases, text.values, strict=True) if one]
+def _may_be_answer(text: ReplyText, cases: Sequence[Case]) -> bool:
+    said = [(case, value.strip()) for case, value in zip(cases, text.values, strict=True) if value]
     keys, is_sure = text.place.keys, text.place.name in _SURE
-    if not any(one for _, one in said) or any(map(REASONING.search, keys)):
+    if not any(value for _, value in said) or any(map(REASONING.search, keys)):
         return False
-    if all(words(one) == words(case.question) for case, one in said):
+    if all(words(value) == words(case.question) for case, value in said):
         return False
     if is_sure:
         return not {"history", "suggestions", "input", "inputs"}.intersection(map(_head, keys))
@@ -194,7 +200,7 @@ def _may_be_answer(text: Text, cases: Sequence[Case]) -> bool:
         any(_head(key) in _ASIDE for key in keys)
         or (keys and _head(keys[-1]) in _LABELS)
         or any(holder in SOURCE_NAMES for holder in holders)
-        or all(_STATUS.fullmatch(one) for _, one in said)
+        or all(_STATUS.fullmatch(value) for _, value in said)
     )
 
 
@@ -204,15 +210,15 @@ def _head(key: str) -> str:
     return next((word for word in reversed(parts) if word not in _FILLERS), parts[-1])
 
 
-def _tier(text: Text, cases: Sequence[Case]) -> int:
+def _tier(text: ReplyText, cases: Sequence[Case]) -> int:
     name = text.place.name
-    said = [(case, one) for case, one in zip(cases, text.values, strict=True) if one]
+    said = [(case, value) for case, value in zip(cases, text.values, strict=True) if value]
     if name in _SURE:
         return _MATCHES_A_REFERENCE + 1
     # A prompt holds the question and the passages, and so the right answer too.
-    if any(holds_reference(case, one) and case.question not in one for case, one in said):
+    if any(holds_reference(case, value) and case.question not in value for case, value in said):
         return _MATCHES_A_REFERENCE
-    is_notice = all(_NOTICE.search(one) and len(one.split()) < 10 for _, one in said)
+    is_notice = all(_NOTICE.search(value) and len(value.split()) < 10 for _, value in said)
     if text.is_remark or (name in _REMARKS and is_notice):
         return 0
     holders = "".join(map(name_key, text.place.keys[-3:]))
@@ -221,7 +227,7 @@ def _tier(text: Text, cases: Sequence[Case]) -> int:
     return _RECOGNISED if name in _VAGUE or text.in_pieces else 0
 
 
-def _rank(text: Text, cases: Sequence[Case]) -> tuple[int, ...]:
+def _rank(text: ReplyText, cases: Sequence[Case]) -> tuple[int, ...]:
     place = text.place
     return (
         _tier(text, cases),
@@ -236,9 +242,9 @@ def _rank(text: Text, cases: Sequence[Case]) -> tuple[int, ...]:
     )
 
 
-def _is_json(text: Text) -> bool:
+def _is_json(text: ReplyText) -> bool:
     return not isinstance(decoded(_shown(text)), str)
 
 
-def _shown(text: Text) -> str:
+def _shown(text: ReplyText) -> str:
     return next(filter(None, text.values), "").strip()

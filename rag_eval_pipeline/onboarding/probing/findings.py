@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rag_eval_pipeline.errors import counted
-from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge, holds_reference
+from rag_eval_pipeline.onboarding.probing.samples import Knowledge, holds_reference
 from rag_eval_pipeline.records import Case, Reply
 from rag_eval_pipeline.targets.calls import CallOptions, Fault
 
@@ -21,7 +21,7 @@ class Checked(NamedTuple):
 
 
 @dataclass
-class Finding:
+class Probe:
     """A target's options as they are to be written, and what it replied under them."""
 
     options: dict[str, Any]
@@ -37,7 +37,7 @@ class Finding:
 
 def review(
     options: dict[str, Any], checked: Sequence[Checked], knowledge: Knowledge, notes: list[str]
-) -> Finding:
+) -> Probe:
     """Raises the first fault if no reply could be read."""
     read = [(case, result) for case, result in checked if isinstance(result, Reply)]
     faults = [(case, result) for case, result in checked if isinstance(result, Fault)]
@@ -56,7 +56,7 @@ def review(
         counts["with calls of tools"] = calling
     listed = ", ".join(f"{count} {what}" for what, count in counts.items())
     shown = next((reply for _, reply in read if reply.sources), read[0][1])
-    finding = Finding(options, shown, f"{counted(len(checked), 'question')}: {listed}.", notes)
+    finding = Probe(options, shown, f"{counted(len(checked), 'question')}: {listed}.", notes)
     if faults:
         case, fault = faults[0]
         notes.append(

@@ -8,20 +8,20 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rag_eval_pipeline.errors import some_of
-from rag_eval_pipeline.onboarding.probing.findings import PATIENCE, Checked, Finding, review
-from rag_eval_pipeline.onboarding.probing.http_shapes import infer_reading
-from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge
+from rag_eval_pipeline.onboarding.probing.findings import PATIENCE, Checked, Probe, review
 from rag_eval_pipeline.onboarding.probing.request_schemas import (
     CALLER,
     QUESTION,
     Draft,
-    Wanted,
+    RequestSchema,
     draft,
     from_openapi,
     learn_from_refusal,
     nested,
     usual_requests,
 )
+from rag_eval_pipeline.onboarding.probing.samples import Knowledge
+from rag_eval_pipeline.onboarding.probing.shapes import infer_reading
 from rag_eval_pipeline.options import over, parse_options
 from rag_eval_pipeline.records import Case, Reply, Request
 from rag_eval_pipeline.targets.calls import Caller, CallOptions, Fault, status_fault
@@ -50,9 +50,9 @@ class RequestSearch:
     ) -> None:
         self._given, self._field, self._fetch = given, field, fetch
         self._tried: list[Options] = []
-        self._described: Wanted | None = None
+        self._described: RequestSchema | None = None
         self._has_looked = False
-        self._learnt = Wanted()
+        self._learnt = RequestSchema()
         self._draft = Draft()
 
     async def next(self) -> Options | None:
@@ -78,7 +78,7 @@ class RequestSearch:
         if "method" in self._given:
             return False
         body = self._given.get("body")
-        self._given = {name: one for name, one in self._given.items() if name != "body"}
+        self._given = {name: value for name, value in self._given.items() if name != "body"}
         self._given |= {"method": "GET", **({"params": body} if body else {})}
         return True
 
@@ -122,7 +122,7 @@ class RequestSearch:
             is_default = drafted.parts == {part: {"question": QUESTION}}
             yield drafted, given if is_default else given | drafted.parts
 
-    async def _look_up(self) -> Wanted | None:
+    async def _look_up(self) -> RequestSchema | None:
         url = urlsplit(self._given["url"])
         folders = url.path.split("/")[:-1][:4] or [""]
         prefixes = ("/".join(folders[: count + 1]) for count in range(len(folders)))
@@ -156,7 +156,7 @@ class _RefusedError(Exception):
 
 async def probe_http(
     given: Options, field: str | None, cases: Sequence[Case], knowledge: Knowledge
-) -> Finding:
+) -> Probe:
     """Ask `cases`. `given` holds the url and whatever else the user has said."""
     if re.search(r"(/v1|/chat/completions)/?(\?|$)", given["url"]):
         given = given | {"preset": "openai"}
@@ -180,7 +180,7 @@ class _Prober:
         self._transport, self._knowledge = transport, knowledge
         self._was_refused = False
 
-    async def examine(self, options: Options, cases: Sequence[Case], notes: list[str]) -> Finding:
+    async def examine(self, options: Options, cases: Sequence[Case], notes: list[str]) -> Probe:
         """Ask every case with one request, and read the replies as a run would."""
         client = EndpointClient(_parsed(options), self._transport)
         received: list[HttpReply | Fault] = [await self._first(options, client, cases[0])]
@@ -216,20 +216,18 @@ class _Prober:
 
     def _finding(
         self, options: Options, received: Sequence[tuple[Case, HttpReply | Fault]], notes: list[str]
-    ) -> Finding:
-        replies = [(case, one) for case, one in received if isinstance(one, HttpReply)]
+    ) -> Probe:
+        replies = [(case, result) for case, result in received if isinstance(result, HttpReply)]
         options = options | infer_reading(replies, _parsed(options), self._knowledge, notes)
         client = EndpointClient(_parsed(options), self._transport)
-        checked = [Checked(case, _read(client, one)) for case, one in received]
+        checked = [Checked(case, _read(client, result)) for case, result in received]
         return review(options, checked, self._knowledge, notes)
 
 
-async def _first_understood(
-    search: RequestSearch, prober: _Prober, cases: Sequence[Case]
-) -> Finding:
+async def _first_understood(search: RequestSearch, prober: _Prober, cases: Sequence[Case]) -> Probe:
     """A request that is accepted, but whose question is ignored, is kept only if none is better."""
     refusals: list[Fault] = []
-    accepted: Finding | None = None
+    accepted: Probe | None = None
     while options := await search.next():
         try:
             if accepted and (await prober.examine(options, cases[:2], [])).ignores_question:

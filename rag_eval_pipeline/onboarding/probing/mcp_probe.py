@@ -9,9 +9,8 @@ from typing import Any
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, suggest
 from rag_eval_pipeline.inputs.column_names import name_key, words_of
 from rag_eval_pipeline.libraries import require
-from rag_eval_pipeline.onboarding.probing.findings import PATIENCE, Checked, Finding, review
-from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge, Sample
-from rag_eval_pipeline.onboarding.probing.places import names
+from rag_eval_pipeline.onboarding.probing.findings import PATIENCE, Checked, Probe, review
+from rag_eval_pipeline.onboarding.probing.samples import Knowledge, Sample, names
 from rag_eval_pipeline.onboarding.probing.shapes import infer_mapping
 from rag_eval_pipeline.onboarding.probing.source_lists import SOURCE_NAMES
 from rag_eval_pipeline.options import parse_options
@@ -40,7 +39,7 @@ _WRITES = re.compile(
 
 @dataclass
 class Survey:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Probe] = field(default_factory=list)
     # Tools that look like searches but were left out, with the reason for each.
     skipped: dict[str, str] = field(default_factory=dict)
     tools: list[str] = field(default_factory=list)
@@ -100,7 +99,7 @@ async def _ask(
     tool: Tool,
     cases: Sequence[Case],
     knowledge: Knowledge,
-) -> Finding:
+) -> Probe:
     own: dict[str, Any] = {"tool": tool.name}
     preset = parse_options(McpOptions, server | own, "target").tool_preset
     if preset.needs_sampling:
@@ -138,8 +137,8 @@ def _as_shown(result: Any) -> Any:
     document = unwrapped(result)
     if not isinstance(document, dict) or "id" not in document or "answer" in document:
         return document
-    lists = {name_key(key): one for key, one in document.items() if isinstance(one, list)}
-    has_objects = any(isinstance(item, dict) for one in lists.values() for item in one)
+    lists = {name_key(key): value for key, value in document.items() if isinstance(value, list)}
+    has_objects = any(isinstance(item, dict) for values in lists.values() for item in values)
     return document if has_objects or SOURCE_NAMES.intersection(lists) else [document]
 
 

@@ -11,7 +11,7 @@ import jsonpath
 
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.paths import value_or_none
-from rag_eval_pipeline.onboarding.probing.places import names, rank_of
+from rag_eval_pipeline.onboarding.probing.samples import names, rank_of
 from rag_eval_pipeline.options import over
 from rag_eval_pipeline.targets.mcp.schemas import USUAL_NAMES
 from rag_eval_pipeline.targets.reply_mapping import decoded
@@ -30,7 +30,7 @@ _TYPES = {
 
 
 @dataclass
-class Wanted:
+class RequestSchema:
     """JSON schemas of a request's parts, with no references and no alternatives left in them."""
 
     body: Schema = field(default_factory=dict)
@@ -38,19 +38,23 @@ class Wanted:
     method: str | None = None
 
 
-def from_openapi(document: Any, path: str) -> Wanted | None:
+def from_openapi(document: Any, path: str) -> RequestSchema | None:
     """What the operation at a URL's path takes. None if the document does not describe it."""
     paths = value_or_none("paths", document)
     # A proxy or a router may put a prefix before the paths that the service knows.
-    fitting = [one for one in paths if _fits(one, path)] if isinstance(paths, dict) else []
-    for template in sorted(fitting, key=lambda one: (-one.count("/"), one.count("{"))):
+    fitting = (
+        [template for template in paths if _fits(template, path)] if isinstance(paths, dict) else []
+    )
+    for template in sorted(
+        fitting, key=lambda template: (-template.count("/"), template.count("{"))
+    ):
         for method in ("post", "get", "put"):
             if isinstance(operation := value_or_none(method, paths[template]), dict):
                 return _operation(operation, method.upper(), document)
     return None
 
 
-def learn_from_refusal(wanted: Wanted, body: Any) -> None:
+def learn_from_refusal(wanted: RequestSchema, body: Any) -> None:
     """Add what a 400 or 422 says in the manner of pydantic (`loc`) or of zod (`path`)."""
     for problem in _problems(body):
         steps, kind = problem.get("loc") or problem.get("path") or [], str(problem.get("type"))
@@ -75,8 +79,8 @@ def _fits(template: str, path: str) -> bool:
     return bool(re.search(f"{pattern or '^'}$", path.rstrip("/")))
 
 
-def _operation(operation: Schema, method: str, root: Any) -> Wanted:
-    wanted = Wanted(method=method)
+def _operation(operation: Schema, method: str, root: Any) -> RequestSchema:
+    wanted = RequestSchema(method=method)
     content = _followed(operation.get("requestBody"), root).get("content")
     for media_type, described in content.items() if isinstance(content, dict) else ():
         if "json" in media_type:
@@ -101,8 +105,8 @@ def _plain(given: Any, root: Any, depth: int = _DEEPEST) -> Schema:
     first = [form for form in forms if value_or_none("type", form) != "null"][:1]
     own = schema.get("properties")
     properties = {
-        name: _plain(one, root, depth - 1)
-        for name, one in (own.items() if isinstance(own, dict) else ())
+        name: _plain(inner, root, depth - 1)
+        for name, inner in (own.items() if isinstance(own, dict) else ())
     }
     required = [name for name in _listed(schema.get("required")) if isinstance(name, str)]
     if "items" in schema:
@@ -112,7 +116,7 @@ def _plain(given: Any, root: Any, depth: int = _DEEPEST) -> Schema:
         schema, properties = part | schema, part["properties"] | properties
         required += part["required"]
     if isinstance(schema.get("type"), list):
-        schema["type"] = next((one for one in schema["type"] if one != "null"), None)
+        schema["type"] = next((kind for kind in schema["type"] if kind != "null"), None)
     return schema | {"properties": properties, "required": required}
 
 
@@ -213,8 +217,10 @@ class Draft:
 def usual_requests(url: str, flat: bool) -> list[Template]:
     """Requests to try in turn. `flat` ones fit into a query string."""
     path = urlsplit(url).path.rstrip("/")
-    known = [one for ending, one in _WELL_KNOWN.items() if re.search(f"{ending}$", path)]
-    return [one for one in (*known, *_USUAL) if not flat or list(one.values()) == [QUESTION]]
+    known = [request for ending, request in _WELL_KNOWN.items() if re.search(f"{ending}$", path)]
+    return [
+        request for request in (*known, *_USUAL) if not flat or list(request.values()) == [QUESTION]
+    ]
 
 
 def nested(dotted: str) -> Template:
@@ -223,7 +229,7 @@ def nested(dotted: str) -> Template:
     return {name: nested(rest) if rest else QUESTION}
 
 
-def draft(wanted: Wanted, given: Mapping[str, Any], with_question: bool) -> Draft:
+def draft(wanted: RequestSchema, given: Mapping[str, Any], with_question: bool) -> Draft:
     """The required fields on top of the `given` options; `with_question` adds that as well."""
     result = Draft()
     schemas = {"body": wanted.body, "params": wanted.params}
@@ -284,13 +290,13 @@ def _is_free_text(name: str, schema: Schema) -> bool:
 
 def _completed(schema: Schema, known: Any, prefix: str, result: Draft) -> Any:
     if isinstance(known, list):
-        return [_completed(schema.get("items", {}), one, prefix, result) for one in known]
+        return [_completed(schema.get("items", {}), item, prefix, result) for item in known]
     if not isinstance(known, dict):
         return known
     properties = schema.get("properties", {})
     template = {
-        name: _completed(properties.get(name, {}), one, f"{prefix}{name}.", result)
-        for name, one in known.items()
+        name: _completed(properties.get(name, {}), inner, f"{prefix}{name}.", result)
+        for name, inner in known.items()
     }
     for name in schema.get("required", ()):
         if name not in template:
@@ -325,7 +331,9 @@ def _offered(schema: Schema) -> list[Any]:
     """The values that a schema gives. One such as ${NAME} would send a secret, so it is not."""
     single = [schema[key] for key in ("const", "default") if schema.get(key) is not None]
     listed = schema["enum"] if isinstance(schema.get("enum"), list) else ()
-    return [one for one in (*single, *listed) if not any("{" in text for text in texts_in(one))]
+    return [
+        value for value in (*single, *listed) if not any("{" in text for text in texts_in(value))
+    ]
 
 
 def _type_of(schema: Schema) -> str | None:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
 from rag_eval_pipeline.inputs.cases import GoldenSet, read_cases
 from rag_eval_pipeline.inputs.id_map import Translate, build_id_map
-from rag_eval_pipeline.inputs.labels import ResolvedLabels, resolve_labels
-from rag_eval_pipeline.inputs.page_numbers import renamed_pages
+from rag_eval_pipeline.inputs.labels import ResolvedLabels, renamed_pages, resolve_labels
 from rag_eval_pipeline.inputs.passages import find_passages
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
 from rag_eval_pipeline.records import Case, Document

@@ -11,13 +11,12 @@ from rag_eval_pipeline.config import ChecksConfig
 from rag_eval_pipeline.errors import ConfigError, InputError, counted, some_of
 from rag_eval_pipeline.inputs.cases import GoldenSet
 from rag_eval_pipeline.inputs.filters import conditions
+from rag_eval_pipeline.inputs.golden.case_checks import wanted_call
 from rag_eval_pipeline.inputs.golden.promptfoo import SKIPPED, why_not_run
 from rag_eval_pipeline.inputs.id_map import build_id_map
 from rag_eval_pipeline.inputs.labels import is_pattern, match_names
-from rag_eval_pipeline.inputs.patterns import valid_pattern
+from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
 from rag_eval_pipeline.inputs.problems import Unreadable
-from rag_eval_pipeline.inputs.schemas import schema_validator
-from rag_eval_pipeline.inputs.wanted_calls import wanted_call
 from rag_eval_pipeline.metrics.checks.assertions import members, metric_of, with_members
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.judged import RUBRIC

@@ -8,7 +8,7 @@ from rag_eval_pipeline.commands.importing import import_cases, masked
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
 from rag_eval_pipeline.inputs.feedback import read_votes
-from rag_eval_pipeline.inputs.logs.exchange import Exchange
+from rag_eval_pipeline.inputs.logs.payloads import LoggedQuestion
 from rag_eval_pipeline.records import Source, Turn
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline_tests.support.golden_files import delimited
@@ -185,8 +185,8 @@ def test_a_placeholder_is_no_question(project, word):
 
 
 def test_the_sample_spans_frequent_and_rare_whatever_the_order():
-    log = [Exchange(f"q{rank}") for rank in range(1, 900) for _ in range(max(300 // rank, 1))]
-    log.append(Exchange("rejected", liked=False))
+    log = [LoggedQuestion(f"q{rank}") for rank in range(1, 900) for _ in range(max(300 // rank, 1))]
+    log.append(LoggedQuestion("rejected", liked=False))
     cases, summary = import_cases(log, 30)
     assert (summary.logged, summary.distinct, len(cases)) == (len(log), 900, 30)
     assert {"q1", "q2", "q3", "rejected"} <= {case.question for case in cases}
@@ -199,12 +199,12 @@ def test_the_sample_spans_frequent_and_rare_whatever_the_order():
 
 def test_what_a_thumbs_up_labels():
     sources = (Source("gym", text="Towels are free."), Source("pool", text="It opens at seven."))
-    liked = Exchange("When?", answer="At seven.", sources=sources, liked=True)
+    liked = LoggedQuestion("When?", answer="At seven.", sources=sources, liked=True)
     assert import_cases([liked], 9)[0][0].relevant == {"pool": 1}
     for log in (
-        [liked, Exchange("when", liked=False)],
-        [Exchange("When?", answer="I don't know.", sources=sources, liked=True)],
-        [Exchange("Who?", answer="Ask ann@example.org.", liked=True)],
+        [liked, LoggedQuestion("when", liked=False)],
+        [LoggedQuestion("When?", answer="I don't know.", sources=sources, liked=True)],
+        [LoggedQuestion("Who?", answer="Ask ann@example.org.", liked=True)],
     ):
         ((case,), _) = import_cases(log, 9)
         assert (case.answers, case.relevant, case.tags[-1]) == ((), {}, "to-review")

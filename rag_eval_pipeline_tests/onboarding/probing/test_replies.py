@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rag_eval_pipeline.onboarding.probing.knowledge import Knowledge, Sample
+from rag_eval_pipeline.onboarding.probing.samples import Knowledge, Sample
 from rag_eval_pipeline.onboarding.probing.shapes import infer_mapping
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.targets.reply_mapping import ReplyMapping

@@ -1,1 +1,0 @@
-"""From files and rows to the documents of a corpus."""
