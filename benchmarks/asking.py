@@ -92,7 +92,7 @@ def time_the_stage(folder: Path, port: int, cases: int, concurrency: int) -> tup
         seconds = time.perf_counter() - started
         if result.attempt is None or (result.attempt.requests, result.attempt.errors) != (cases, 0):
             sys.exit(f"Not every case was answered. {result.error or ''}")
-        outcomes = evaluation.objects.get(result.attempt.replies, Outcome)
+        outcomes = evaluation.open_archive().get(result.attempt.replies, Outcome)
         return seconds, statistics.median(one.latency_ms or 0 for one in outcomes)
 
 

@@ -106,7 +106,7 @@ def load(folder, **suite):
     (folder / "rag-eval.yaml").write_text(yaml.safe_dump({"suites": {"s": suite}}))
     with Evaluation(load_config(folder)) as evaluation:
         loaded = evaluation.suites["s"].scorer()
-        return list(loaded.workspace.documents(loaded.suite.corpus)), list(loaded.suite.cases)
+        return list(loaded.archive.documents(loaded.suite.corpus)), list(loaded.suite.cases)
 
 
 def run_commit(folder, settings, corpus):

@@ -200,7 +200,7 @@ def _requests_to_find(server, folder: Path, commits: int) -> int:
     write_suite(folder, 10, answers=False, store=f"s3://{server.bucket}/{commits}")
     history = [repository.commit(message=str(number)) for number in range(commits + 1)]
     with Evaluation(load_config(folder)) as evaluation:
-        attempts, store = evaluation.suites["bench"].scorer().attempts, evaluation.store
+        attempts, store = evaluation.suites["bench"].scorer().attempts, evaluation.open_store()
         (attempt,) = attempts.ask_in_full(evaluation.commit()).attempts
         for sha in history[:-1]:
             write_manifest(store, replace(attempt, commit=sha))

@@ -216,12 +216,12 @@ def history(folder: Path, count: int) -> Work:
     _, _, last, *copies, _ = ScratchRepository(folder).git("rev-list", "--reverse", "main").split()
     with Evaluation(load_config(folder)) as evaluation:
         (attempt,), ledger = (
-            finished_attempts(evaluation.store, SUITE, last),
-            Ledger(evaluation.store, SUITE),
+            finished_attempts(evaluation.open_store(), SUITE, last),
+            Ledger(evaluation.open_store(), SUITE),
         )
         record = ledger.records(ledger.standings()[last].shown)
         for parent, sha in zip([last, *copies], copies, strict=False):
-            write_manifest(evaluation.store, replace(attempt, commit=sha))
+            write_manifest(evaluation.open_store(), replace(attempt, commit=sha))
             ledger.add(sha, "pass", "main", replace(record, baseline=parent))
         rebuild_dashboard(evaluation)
 

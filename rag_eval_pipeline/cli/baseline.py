@@ -9,7 +9,7 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.commands import acceptance
 from rag_eval_pipeline.commands.acceptance import update_baseline_file
 from rag_eval_pipeline.errors import ConfigError, some_of
-from rag_eval_pipeline.stages.deciding.baselines import configured_baseline_file
+from rag_eval_pipeline.stages.deciding.baselines import baseline_file
 
 
 @click.group()
@@ -57,7 +57,7 @@ def update(file: Path | None, config: str | None, output: Path | None, **flags: 
     with shared.open_evaluation(config, **flags) as evaluation:
         paths = {
             name: file
-            or configured_baseline_file(evaluation, pipeline.plan)
+            or baseline_file(pipeline.plan)
             or evaluation.config.folder / f"{name}.baseline.json"
             for name, pipeline in evaluation.suites.items()
         }
@@ -71,7 +71,7 @@ def update(file: Path | None, config: str | None, output: Path | None, **flags: 
             shared.say(
                 f"{paths[name]} {'was written' if changed else 'is unchanged'}.", name, "bold"
             )
-            if configured_baseline_file(evaluation, pipeline.plan) is None:
+            if baseline_file(pipeline.plan) is None:
                 shared.say(f"To hold runs to it, add to the suite: baseline: {paths[name].name}")
     shared.emit_json(
         {"format": 1, "files": {name: str(one) for name, one in paths.items()}}, output

@@ -62,7 +62,7 @@ def calibrate(
         # A variable alone must not have another judge measured than the one that a run uses.
         flags_name_judge = bool(flags["provider"] or flags["model"])
         result = calibrate_judge(evaluation, suite, rows, flags_name_judge, metric)
-        unpublished = evaluation.store.unpublished()
+        unpublished = evaluation.open_store().unpublished()
     for task, agreement in result.agreements.items():
         _show(task, agreement)
         if agreement.judge and (doubt := agreement.calibration.doubt()):

@@ -67,7 +67,9 @@ def compare(
             title = sides[0] if len(sides) == 1 else line_up[-1][1].suite.plan.entry
             if len(asked) > 1 and (ranking := rank_sides(asked, metric)):
                 rankings[title if len(sides) == 1 else suite] = ranking
-                publish_page(evaluation.store, title, ranking, [*asked], results.get(suite), html)
+                publish_page(
+                    evaluation.open_store(), title, ranking, [*asked], results.get(suite), html
+                )
     if len(sides) == 2:
         return _finish_two(sides, results, rankings, output)
     return _finish_many(rankings, output)

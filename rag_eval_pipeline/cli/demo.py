@@ -54,8 +54,8 @@ def demo(folder: Path | None, output: Path | None) -> None:
         found = find_first_bad(evaluation, evaluation.commit(good[0]), planned[-1].commit)
         show_answer(found)
         culprit = next(one for one in records if one.commit == found.first_bad)
-        report = evaluation.store.location(culprit.reports[MAIN_KIND])
-        stored = read_document(evaluation.store, culprit.reports[DATA_KIND], SuiteReport)
+        report = evaluation.open_store().location(culprit.reports[MAIN_KIND])
+        stored = read_document(evaluation.open_store(), culprit.reports[DATA_KIND], SuiteReport)
     for line in pattern_lines(stored.summary) if stored else ():
         shared.say(line)
     shared.say(str(root), "\nRepository:", "bold")

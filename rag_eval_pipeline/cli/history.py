@@ -55,7 +55,7 @@ def history(
         for name, records in suites.items():
             gated = [gate.metric.name for gate in evaluation.suites[name].plan.gates if gate.metric]
             show_history(name, records, last or _COMMITS_SHOWN, () if metric else gated)
-            evaluated = len(Ledger(evaluation.store, name).standings())
+            evaluated = len(Ledger(evaluation.open_store(), name).standings())
             if (elsewhere := evaluated - sum(not one.monitoring for one in records)) and len(
                 records
             ) != last:

@@ -63,7 +63,7 @@ def report(
         export, output = output, None
     exporting = bool(export or markdown)
     with shared.open_evaluation(config, **flags) as evaluation:
-        store = evaluation.store
+        store = evaluation.open_store()
         suites = list(evaluation.suites) if evaluation.options.suite else []
         dashboard = None if ref or exporting else _dashboard(evaluation)
         found: list[StoredReport] = []
@@ -95,13 +95,13 @@ def report(
 
 def _dashboard(evaluation: Evaluation) -> str | None:
     """Brought up to date, since accepting a commit changes it too; None without any history."""
-    if not has_history(evaluation.store):
+    if not has_history(evaluation.open_store()):
         return None
     try:
         rebuild_dashboard(evaluation)
     except StoreError as error:
         shared.show_warning(f"The dashboard could not be brought up to date. {error.cause}")
-    return DASHBOARD if evaluation.store.exists(DASHBOARD) else None
+    return DASHBOARD if evaluation.open_store().exists(DASHBOARD) else None
 
 
 def _show_signed(link: str, hours: int, is_dashboard: bool) -> None:
@@ -119,7 +119,7 @@ def _export(
     folder: Path | None,
 ) -> list[str]:
 
-    reports, paths = [one.read(evaluation.store) for one in found], []
+    reports, paths = [one.read(evaluation.open_store()) for one in found], []
     for one in reports:
         if one.summary.limited:
             shared.show_warning(f"The newest run of '{one.suite}' asked only some of the cases.")

@@ -28,8 +28,8 @@ def generate(config: str | None, output: Path | None, **flags: Any) -> None:
 
     with shared.open_evaluation(config, **flags) as evaluation:
         for pipeline in evaluation.suites.values():
-            pipeline.writer.generating = True
-            pipeline.models.llm_or_ollama  # noqa: B018
+            pipeline.generating = True
+            pipeline.models.open_llm_or_ollama()
         results = materialize_only(evaluation, "ground_truth", GroundTruthResult)
         usage = {name: pipeline.models.usage() for name, pipeline in evaluation.suites.items()}
     for suite, result in results.items():
@@ -81,7 +81,7 @@ def materialize_only(evaluation: Evaluation, asset: str, kind: type[ResultT]) ->
             show_warning(warning)
         if result.error:
             raise RagEvalError(result.error)
-    if problem := evaluation.store.unpublished():
+    if problem := evaluation.open_store().unpublished():
         raise StoreError(problem)
     found = {suite: evaluation.results.get((suite, asset)) for suite in evaluation.suites}
     return {suite: result for suite, result in found.items() if isinstance(result, kind)}

@@ -34,8 +34,8 @@ def ui(config: str | None, host: str, port: int) -> None:
                     register(instance, commit)
             if evaluation.repository:
                 sort_partitions(instance, evaluation.repository)
-        if isinstance(evaluation.store, FolderStore):
-            reports = start_serving(evaluation.store.root)
+        if isinstance(store := evaluation.open_store(), FolderStore):
+            reports = start_serving(store.root)
             # Dagster takes this process over, and holds the pipe open until it stops.
             os.set_inheritable(cast(IO[bytes], reports.stdin).fileno(), True)
         variables = {

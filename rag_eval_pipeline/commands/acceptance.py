@@ -34,7 +34,7 @@ def accept(attempts: Attempts, pool: Pool, reason: str) -> list[str]:
     seen = attempts.ledger.standings().get(pool.commit)
     attempts.ledger.add(pool.commit, "accepted", "chosen", record, seen.entries if seen else ())
     follow_up(attempts.workspace, attempts.suite.plan.name, warnings)
-    if problem := attempts.workspace.store.unpublished():
+    if problem := attempts.store.unpublished():
         raise StoreError(problem)
     return warnings
 
@@ -76,5 +76,5 @@ def update_baseline_file(scorer: Scorer, commit: Commit, path: Path) -> bool:
 def _is_current(attempts: Attempts, commit: Commit, pool: Pool) -> bool:
     """A file of replies, or the target's settings, may have been edited since the last run."""
     return not attempts.suite.plan.recorded and all(
-        attempts.system(commit).fingerprint == attempt.fingerprint for attempt in pool.attempts
+        attempts.system(commit).fingerprint() == attempt.fingerprint for attempt in pool.attempts
     )

@@ -35,7 +35,7 @@ def plan_backfill(evaluation: Evaluation, span: str, last: int | None = None) ->
     for name, pipeline in evaluation.suites.items():
         # Bad cases or gates would fail every commit alike.
         attempts, observer = pipeline.scorer().attempts, pipeline.observer
-        standings = Ledger(evaluation.store, name).standings()
+        standings = Ledger(evaluation.open_store(), name).standings()
         done = {sha for sha, standing in standings.items() if standing.decisive}
         waiting = [one for one in planned if one.commit.key not in done]
         for one in waiting:

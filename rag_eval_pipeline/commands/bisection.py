@@ -161,7 +161,7 @@ class _Search:
         stored = []
         for name in self.followed:
             folder = "attempts" if self._evaluation.suites[name].plan.target else "graphs"
-            keys = self._evaluation.store.keys(f"{folder}/{name}")
+            keys = self._evaluation.open_store().keys(f"{folder}/{name}")
             stored.append({key.split("/")[2] for key in keys})
         return set.intersection(*stored)
 

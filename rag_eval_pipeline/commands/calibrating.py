@@ -68,7 +68,7 @@ def calibrate_judge(
     config = workspace.config.suites[entry]
     models = SuiteModels(workspace, config, entry, flags_name_judge=flags_name_judge)
     models.speak_as([Case(row.place, row.question or row.answer, row.answers) for row in rows])
-    context = ScoringContext(progress=workspace.progress, judge=lambda: models.judge)
+    context = ScoringContext(progress=workspace.progress, judge=lambda: models.open_judge())
     agreements = {}
     for task, label in _LABELS.items():
         if not (labelled := [row for row in rows if getattr(row, label) is not None]):
@@ -81,9 +81,9 @@ def calibrate_judge(
         if task == RUBRIC:
             metric = _rubric(workspace, suite, rubric_name, labelled)
         found = _agreement(labelled, label, metric.measure(trials, context), metric.passes)
-        agreements[task] = found = replace(found, judge=metric.identity(models.judge))
+        agreements[task] = found = replace(found, judge=metric.identity(models.open_judge()))
         if not found.failures:
-            save_calibration(workspace.store, found.judge, found.calibration, task)
+            save_calibration(workspace.open_store(), found.judge, found.calibration, task)
     return Calibrated(agreements, models.usage())
 
 

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -17,6 +17,7 @@ from rag_eval_pipeline.models.hub import pin
 from rag_eval_pipeline.records import Outcome, Request
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import Pipeline
+from rag_eval_pipeline.stages.workspace import once
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.store.folder import FolderStore
@@ -41,8 +42,8 @@ class Finding(msgspec.Struct, frozen=True):
 class Examination(Evaluation):
     """Works in a scratch store, so that a broken store fails only its own check."""
 
-    @cached_property
-    def store(self) -> Store:
+    @once
+    def open_store(self) -> Store:
         return FolderStore(self.new_scratch())
 
 

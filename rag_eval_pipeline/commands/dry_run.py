@@ -24,18 +24,22 @@ def count_calls(pipeline: Pipeline, commit: Commit) -> dict[str, int]:
         counts["target_calls"] = requests * system.target.calls_per_request + replayed
         if again := most_calls(attempts.suite):
             counts["confirming_calls_at_most"] = again * system.target.calls_per_request
-        if system.corpus and getattr(system.target.options, "upload", None):
-            counts["uploads_at_most"] = len(workspace.document_ids(system.corpus))
+        if (corpus := system.read_corpus()) and getattr(system.target.options, "upload", None):
+            counts["uploads_at_most"] = len(attempts.archive.document_ids(corpus))
         writing = (bool(system.writer) + bool(system.sampler)) * (requests + again)
     return counts | _model_calls(pipeline, writing)
 
 
 def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
     """What a target will say is unknown, so all but the ground truth are upper bounds."""
-    suite, llm, judge = pipeline.scorer().suite, pipeline.models.llm, pipeline.models.judge
-    counts, sources = {}, source_documents(pipeline.workspace, suite)
+    suite, llm, judge = (
+        pipeline.scorer().suite,
+        pipeline.models.open_llm(),
+        pipeline.models.open_judge(),
+    )
+    counts, sources = {}, source_documents(pipeline.workspace.open_archive(), suite)
     if llm and sources and "answer" in suite.plan.layers:
-        counts["ground_truth_calls"] = pipeline.writer.count_calls(sources)
+        counts["ground_truth_calls"] = pipeline.reference_writer().count_calls(sources)
     if llm and llm.options.mode != "replay" and writing:
         counts["answering_calls"] = writing
     judged = [

@@ -50,7 +50,7 @@ class Pruning(msgspec.Struct, kw_only=True):
 
 def prune_store(workspace: Workspace, policy: Policy, dry_run: bool) -> Pruning:
     """Everything is read and decided before anything is removed."""
-    store, clone = workspace.store, _Clone(workspace)
+    store, clone = workspace.open_store(), _Clone(workspace)
     plans = plan_suites(workspace.config, workspace.options.suite, variants=True)
     if problem := store.unpublished():
         raise StoreError(problem, "Nothing was removed.")

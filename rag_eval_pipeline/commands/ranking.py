@@ -306,7 +306,7 @@ def _is_stale(attempts: Attempts, commit: Commit) -> bool:
         return False
     # A file's replies are not in its fingerprint, and cost nothing to read again.
     recorded = attempts.suite.plan.recorded
-    return recorded or pool.attempts[0].fingerprint != attempts.system(commit).fingerprint
+    return recorded or pool.attempts[0].fingerprint != attempts.system(commit).fingerprint()
 
 
 def _find(plans: Sequence[SuitePlan], name: str) -> SuitePlan | None:

@@ -43,17 +43,17 @@ class StoredReport:
 
 def newest_reports(workspace: Workspace, suites: Collection[str]) -> list[StoredReport]:
     """Those of the commit that was evaluated last. No `suites` means any."""
-    listed = _listed(workspace.store, "reports", suites)
+    listed = _listed(workspace.open_store(), "reports", suites)
     if not listed:
         raise StoreError(
-            f"There is no report in {workspace.store.location()}.", "Make one: rag-eval run."
+            f"There is no report in {workspace.open_store().location()}.", "Make one: rag-eval run."
         )
     return _last_of_each([one for one in listed if one.commit == listed[-1].commit])
 
 
 def reports_of(workspace: Workspace, ref: str, suites: Collection[str]) -> list[StoredReport]:
     """Each suite's newest report at a commit. Uncommitted changes count where nothing else ran."""
-    store = workspace.store
+    store = workspace.open_store()
     try:
         commit = workspace.commit(ref)
     except ConfigError:

@@ -72,14 +72,17 @@ def _particulars(result: StageResult, pipeline: Pipeline) -> Metadata:
 
 @_particulars.register
 def _(result: CorpusResult, pipeline: Pipeline) -> Metadata:
-    rows = ((one.id, one.title, one.text) for one in pipeline.workspace.documents(result.content))
+    rows = (
+        (one.id, one.title, one.text)
+        for one in pipeline.workspace.open_archive().documents(result.content)
+    )
     preview = _preview(["id", "title", "text"], rows)
     return {"documents": result.documents, "sha256": result.content, "preview": preview}
 
 
 @_particulars.register
 def _(result: CasesResult, pipeline: Pipeline) -> Metadata:
-    cases = pipeline.workspace.cases(result.content)
+    cases = pipeline.workspace.open_archive().cases(result.content)
     rows = ((case.id, case.question, list(case.relevant), case.tags) for case in cases)
     return {
         "cases": result.count,
@@ -94,7 +97,9 @@ def _(result: CasesResult, pipeline: Pipeline) -> Metadata:
 
 @_particulars.register
 def _(result: GroundTruthResult, pipeline: Pipeline) -> Metadata:
-    answered = (case for case in pipeline.workspace.cases(result.content) if case.answers)
+    answered = (
+        case for case in pipeline.workspace.open_archive().cases(result.content) if case.answers
+    )
     rows = ((case.id, case.question, case.answers[0], case.answer_origin) for case in answered)
     return {
         **{f"answers: {origin}": count for origin, count in result.origins.items()},
@@ -126,7 +131,11 @@ def _(result: ScoresResult, pipeline: Pipeline) -> Metadata:
     summary = table(["Metric", "Mean", "Scored", "Not applicable", "Errors"], rows)
     models = {"models": result.models} if result.models else {}
     shown = {"summary": dg.MetadataValue.md(summary), **models}
-    return {**_means(result.metrics), **shown, "dashboard": _dashboard(pipeline.workspace.store)}
+    return {
+        **_means(result.metrics),
+        **shown,
+        "dashboard": _dashboard(pipeline.workspace.open_store()),
+    }
 
 
 @_particulars.register
@@ -141,7 +150,9 @@ def _(result: GraphResult, pipeline: Pipeline) -> Metadata:
         "nodes": sum(tenant.nodes for tenant in tenants),
         "relations": sum(tenant.relations for tenant in tenants),
         "failures": len(result.census.failures),
-        "report": dg.MetadataValue.path(pipeline.workspace.store.location(result.census.report)),
+        "report": dg.MetadataValue.path(
+            pipeline.workspace.open_store().location(result.census.report)
+        ),
         "preview": _preview(["tenant", "nodes", "relations", "placeholders", "components"], rows),
     }
 
@@ -167,7 +178,7 @@ def _(result: ReportResult, pipeline: Pipeline) -> Metadata:
         "subject": result.subject,
         "verdict": result.summary.verdict,
         **report_links(result, pipeline),
-        "dashboard": _dashboard(pipeline.workspace.store),
+        "dashboard": _dashboard(pipeline.workspace.open_store()),
         "location": dg.MetadataValue.path(result.summary.reports[MAIN_KIND]),
         "summary": dg.MetadataValue.md(result.markdown),
         **_means(result.summary.metrics),
@@ -176,7 +187,7 @@ def _(result: ReportResult, pipeline: Pipeline) -> Metadata:
 
 def report_links(result: ReportResult, pipeline: Pipeline) -> Metadata:
     """The ways to the report's page. In a folder store, `open` works while `rag-eval ui` runs."""
-    store, links = pipeline.workspace.store, Metadata()
+    store, links = pipeline.workspace.open_store(), Metadata()
     if isinstance(store, FolderStore):
         page = Path(result.summary.reports[MAIN_KIND])
         links["open"] = dg.MetadataValue.url(served_link(store.root, page))

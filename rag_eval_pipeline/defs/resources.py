@@ -128,11 +128,11 @@ class StoreIOManager(dg.IOManager):
             self._evaluation.note_failure(suite, asset, f"{asset} could not be stored. {error}")
             raise dg.Failure(redact(str(error))) from None
         self._evaluation.results[suite, asset] = value
-        location = self._evaluation.store.location
+        location = self._evaluation.open_store().location
         return {"table": dg.MetadataValue.path(location(table))} if table else {}
 
     def _store(self, folder: str, value: StageResult) -> str | None:
-        store = self._evaluation.store
+        store = self._evaluation.open_store()
         stored = _Stored(cast(AnyResult, replace(value, table=None)))
         if value.table is not None:
             stored.table = f"{folder}/{self._run_id}.parquet"
@@ -143,7 +143,10 @@ class StoreIOManager(dg.IOManager):
         return stored.table
 
     def load_input(self, context: dg.InputContext) -> StageResult:
-        store, folder = self._evaluation.store, _folder(context.asset_key, _partition(context))
+        store, folder = (
+            self._evaluation.open_store(),
+            _folder(context.asset_key, _partition(context)),
+        )
         if folder in self._written:
             return self._written[folder]
         for name in (self._run_id, *self._retried, "latest"):

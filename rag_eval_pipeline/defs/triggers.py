@@ -61,7 +61,9 @@ def build_sensor(config: Config, options: RunOptions, job: str) -> dg.SensorDefi
         cursor = msgspec.json.decode(context.cursor or "{}", type=Cursor)
         found = look_for_commits(repository, config, plans, cursor, version)
         with Workspace(config, options) as workspace:
-            due = list(_due(context.instance, found, plans, Verdicts(workspace), version))
+            due = list(
+                _due(context.instance, found, plans, Verdicts(workspace.open_store), version)
+            )
         for remark in found.remarks:
             context.log.warning(remark)
         requests = []

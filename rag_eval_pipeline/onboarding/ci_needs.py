@@ -191,7 +191,7 @@ def _local_models(workspace: Workspace, plan: SuitePlan) -> Iterator[str]:
     ranked = metrics_for(plan, cases) if cases else [make_metric("MRR"), *plan.metrics.values()]
     yield from _assessor(plan, ranked, models)
     unanswered = not cases or any(answer_sources(case, plan.config.min_grade) for case in cases)
-    if plan.corpus and models.llm and unanswered:
+    if plan.corpus and models.open_llm() and unanswered:
         yield f"bert_f1, a default for the reference answers that 'llm' writes{_LIST_THEM}"
 
 
@@ -200,16 +200,18 @@ def _assessor(
 ) -> Iterator[str]:
     """Without it, CI would fail a commit that a laptop finds to be waiting for labels."""
     gated = [gate.metric for gate in plan.gates] + list(metrics) * plan.has_default_gates
-    assesses = plan.config.unlabelled == "assess" and isinstance(models.assessor, LocalAssessor)
+    assesses = plan.config.unlabelled == "assess" and isinstance(
+        models.open_assessor(), LocalAssessor
+    )
     if assesses and any(isinstance(metric, RankingMetric) for metric in gated):
         yield "the assessor, for a ranking gate that fails; 'unlabelled: count' needs none"
 
 
 def _is_local(metric: Metric[Any], models: SuiteModels) -> bool:
     if isinstance(metric, JudgedMetric):
-        return isinstance(metric.own_judge(models.judge), Local)
+        return isinstance(metric.own_judge(models.open_judge()), Local)
     if metric.family == "assessed":
-        return isinstance(models.assessor, LocalAssessor)
+        return isinstance(models.open_assessor(), LocalAssessor)
     return metric.model_scored
 
 
@@ -225,6 +227,6 @@ def _cases(workspace: Workspace, plan: SuitePlan) -> Sequence[Case] | None:
     try:
         own = plan.corpus if plan.cases is None else None
         corpus = read_corpus(workspace, plan, own) if own else None
-        return workspace.cases(load_cases(workspace, plan, corpus).content)
+        return workspace.open_archive().cases(load_cases(workspace, plan, corpus).content)
     except RagEvalError:
         return None

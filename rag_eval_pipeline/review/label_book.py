@@ -56,7 +56,7 @@ class Change(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class LabelBook:
     def __init__(self, workspace: Workspace, plan: SuitePlan, corpus: str | None) -> None:
         self.path = label_path(workspace.config, plan)
-        self._suite = workspace, plan, corpus
+        self._suite = workspace.open_archive(), workspace.repository, plan, corpus
 
     def labels(self) -> list[Label]:
         """With the documents that git has renamed under their new ids."""

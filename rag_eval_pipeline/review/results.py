@@ -54,7 +54,7 @@ def result_items(
     for gate in gates:
         _add_effects(scored_run, gate, [result for result in results if not result.labels])
     wanted = {result.unit[0] for result in results}
-    corpus = scored_run.scorer.workspace.documents(scored_run.scorer.suite.corpus)
+    corpus = scored_run.scorer.archive.documents(scored_run.scorer.suite.corpus)
     documents = {document.id: document for document in corpus if document.id in wanted}
     found = [(result, _item(result, documents.get(result.unit[0]))) for result in results]
     if blank := [item for result, item in found if not item.shown.texts and not result.labels]:

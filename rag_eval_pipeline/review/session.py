@@ -268,7 +268,7 @@ class ReviewSession:
 
     @property
     def _assessor(self) -> Assessor:
-        return self.run.pipeline.models.assessor
+        return self.run.pipeline.models.open_assessor()
 
     def _version(self) -> tuple[int, ...]:
         """A value that changes whenever the label file does, whoever writes the file."""

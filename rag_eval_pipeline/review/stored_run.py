@@ -19,6 +19,7 @@ from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import Pipeline
 from rag_eval_pipeline.stages.suite.cases import load_cases
 from rag_eval_pipeline.stages.suite.suite import load_suite
+from rag_eval_pipeline.stages.workspace import Archive, once
 from rag_eval_pipeline.store.attempts import finished_attempts
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.decide import Decision
@@ -27,7 +28,7 @@ from rag_eval_pipeline.verdict.decide import Decision
 _ANCESTORS = 20
 
 
-class ReviewEvaluation(Evaluation):
+class _DraftArchive(Archive):
     """Keeps each version of the cases in memory, or every label would add one to the store."""
 
     def put_cases(self, cases: list[Case]) -> str:
@@ -37,6 +38,12 @@ class ReviewEvaluation(Evaluation):
 
     def forget_drafts(self) -> None:
         self._cases = {key: cases for key, cases in self._cases.items() if "draft" not in key}
+
+
+class ReviewEvaluation(Evaluation):
+    @once
+    def open_archive(self) -> _DraftArchive:
+        return _DraftArchive(self.open_store(), self.new_scratch())
 
 
 class _StoredAttempts(Attempts):
@@ -88,7 +95,7 @@ class StoredRun:
 
     def score(self) -> ScoredRun:
         """Reads the golden set and the label file afresh."""
-        self.evaluation.forget_drafts()
+        self.evaluation.open_archive().forget_drafts()
         scorer, other = self._scorer(self.pipeline), None
         pool = _pool(scorer, self.commit)
         if self._against:
@@ -118,7 +125,9 @@ class StoredRun:
     def _scorer(self, pipeline: Pipeline) -> Scorer:
         workspace, plan = self.evaluation, pipeline.plan
         cases = load_cases(workspace, plan, pipeline.corpus())
-        suite = load_suite(workspace, plan, cases.corpus, cases.content)
+        suite = load_suite(
+            workspace.open_archive(), plan, cases.corpus, cases.content, limited=cases.limited
+        )
         return Scorer(_StoredAttempts(workspace, suite, pipeline.models, pipeline.observer))
 
 
@@ -132,7 +141,7 @@ def evaluated_commit(evaluation: Evaluation, suite: str) -> Commit:
         return commit
 
     def newest_attempt(candidate: Commit) -> str:
-        found = finished_attempts(evaluation.store, suite, candidate.key)
+        found = finished_attempts(evaluation.open_store(), suite, candidate.key)
         return max((attempt.id for attempt in found), default="")
 
     head, *earlier = evaluation.repository.first_parents(commit.sha, limit=_ANCESTORS)
@@ -146,7 +155,7 @@ def command_for_report(evaluation: Evaluation, sides: Sequence[str]) -> str:
     words = ["compare", *sides] if sides else ["run"]
     if not sides or _are_suites(evaluation, sides):
         commit = evaluated_commit(evaluation, suite)
-        if finished_attempts(evaluation.store, suite, commit.key):
+        if finished_attempts(evaluation.open_store(), suite, commit.key):
             words += [] if sides else ["--rescore"]
             words += ["--commit", short_commit(commit.key)] if commit.reproducible else []
     if len(evaluation.suites) > 1 or options.suite:
@@ -175,7 +184,7 @@ def reviewed_suite(evaluation: Evaluation, sides: Sequence[str]) -> Pipeline:
 
 def _pool(scorer: Scorer, commit: Commit) -> Pool:
     attempts, name = scorer.attempts, scorer.suite.plan.name
-    if not finished_attempts(scorer.workspace.store, name, commit.key):
+    if not finished_attempts(scorer.archive.store, name, commit.key):
         raise StoreError(
             f"There is nothing to review: the store has no replies of '{name}' at "
             f"{commit.key[:10] if commit.sha else 'this folder'}.",

@@ -9,10 +9,10 @@ from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.progress import SILENT, Progress
-from rag_eval_pipeline.reports.model import RunSummary, SuiteReport, SuiteSummary
+from rag_eval_pipeline.reports.model import RunSummary, SuiteSummary
 from rag_eval_pipeline.reports.wording import Rows
 from rag_eval_pipeline.stages.pipeline import Pipeline
-from rag_eval_pipeline.stages.publish.report import add_to_step_summary, new_report, publish_report
+from rag_eval_pipeline.stages.publish.report import new_report, publish_report
 from rag_eval_pipeline.stages.results import ComparisonResult, ReportResult, StageResult
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.suite.plan import plan_suites
@@ -43,7 +43,9 @@ class Evaluation(Workspace):
         for name, pipeline in self.suites.items():
             values: dict[str, Any] = {}
             report = pipeline.walk(commit, values)
-            self.results[name, "report"] = self._publish(commit, report, values["comparison"])
+            self.results[name, "report"] = publish_report(
+                self, commit, report, values["comparison"]
+            )
 
     def decide_again(self, suite: str, commit: Commit, *, asks: bool) -> ReportResult:
         """Publish the commit's verdict as it is now: from its stored replies, unless it `asks`.
@@ -59,7 +61,7 @@ class Evaluation(Workspace):
                     f"The stored replies give no verdict. {report.summary.errors[0]}",
                     "In Dagster, materialize all of the suite's assets together.",
                 )
-            return again._publish(commit, report, values["comparison"])
+            return publish_report(again, commit, report, values["comparison"])
 
     def publish_error(self, suite: str, commit: Commit, message: str) -> None:
         """Leave a report and a point on the dashboard for a run that stopped before `report`."""
@@ -71,15 +73,8 @@ class Evaluation(Workspace):
         )
         # The store may be what is wrong, and the first error is the one to tell.
         with suppress(RagEvalError):
-            report = new_report(self, suite, commit, summary)
-            self.results[suite, "report"] = self._publish(commit, report, ComparisonResult())
-
-    def _publish(
-        self, commit: Commit, report: SuiteReport, comparison: ComparisonResult
-    ) -> ReportResult:
-        result = publish_report(self, commit, report, comparison)
-        add_to_step_summary(result.markdown, result.summary.warnings)
-        return result
+            report = new_report(self.repository, suite, commit, summary)
+            self.results[suite, "report"] = publish_report(self, commit, report, ComparisonResult())
 
     def note_failure(self, suite: str, asset: str, message: str) -> None:
         """For a step that stopped, or a value that could not be stored. The first reason stays."""

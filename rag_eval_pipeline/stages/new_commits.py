@@ -1,6 +1,6 @@
 """Which commits of the watched branches have not been launched yet."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -10,7 +10,7 @@ from rag_eval_pipeline.errors import StoreError, TargetError
 from rag_eval_pipeline.git import Commit, GitError, Repository
 from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.ledger import Ledger, Standing
 
 # Enough to cover a branch that is rewound; run keys cover anything older.
@@ -99,8 +99,8 @@ def look_for_commits(
 class Verdicts:
     """Which commits the store has a verdict on, under today's configuration of each suite."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, open_store: Callable[[], Store]) -> None:
+        self._open_store = open_store
         self._standings: dict[str, dict[str, Standing]] = {}
 
     def lacking(self, sha: str, plans: Iterable[SuitePlan]) -> list[SuitePlan]:
@@ -112,7 +112,7 @@ class Verdicts:
 
     def _has(self, sha: str, plan: SuitePlan) -> bool:
         if plan.name not in self._standings:
-            self._standings[plan.name] = Ledger(self._workspace.store, plan.name).standings()
+            self._standings[plan.name] = Ledger(self._open_store(), plan.name).standings()
         standing = self._standings[plan.name].get(sha, Standing())
         runs = (standing.record(entry) for entry in standing.verdicts if entry.role != "chosen")
         return any(record.terms and record.terms.suite == plan.version for record in runs)

@@ -20,7 +20,6 @@ from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import score_layer
 from rag_eval_pipeline.stages.graph.observer import GraphObserver
 from rag_eval_pipeline.stages.publish.report import (
-    add_to_step_summary,
     build_report,
     publish_report,
 )
@@ -74,7 +73,8 @@ class Pipeline:
         self.workspace = workspace
         self.plan = plan
         self.models = SuiteModels(workspace, plan.config, plan.entry)
-        self.writer = ReferenceWriter(workspace, self.models, plan.entry)
+        # Set by `generate`; `ReferenceWriter` says what it changes.
+        self.generating = False
         self.observer = GraphObserver(workspace, plan.name, plan.graph) if plan.graph else None
         self._corpus: results.CorpusResult | None = None
         self._cases: dict[str | None, results.CasesResult] = {}
@@ -102,10 +102,15 @@ class Pipeline:
         elif truth := inputs.get("ground_truth"):
             key = truth.corpus, truth.cases
         if key not in self._scorers:
-            suite = load_suite(self.workspace, self.plan, *key)
+            limited = self.workspace.options.limit is not None
+            suite = load_suite(self.workspace.open_archive(), self.plan, *key, limited=limited)
             self.models.speak_as(suite.cases, are_the_suites=True)
             self._scorers[key] = Scorer(Attempts(self.workspace, suite, self.models, self.observer))
         return self._scorers[key]
+
+    def reference_writer(self) -> ReferenceWriter:
+        store = self.workspace.open_store()
+        return ReferenceWriter(store, self.models, self.plan.entry, self.generating)
 
     def check(self, commit: Commit) -> None:
         """Raise for bad input, before any expensive work."""
@@ -113,7 +118,7 @@ class Pipeline:
         _check_metrics(attempts)
         if self.plan.target:
             attempts.to_rescore(commit) if options.rescore else attempts.check(commit)
-        if file := baseline_file(self.workspace, self.plan):
+        if file := baseline_file(self.plan, options.baseline):
             load_baseline(file)
         elif options.baseline:
             self.workspace.commit(options.baseline)
@@ -203,7 +208,8 @@ def cases(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> Any:
 @step(inputs=_SUITE, failure=results.GroundTruthResult, needed=_answers, per_commit=False)
 def ground_truth(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageResult:
     """Reference answers: given, written by a model, or extracted from documents."""
-    return build_ground_truth(pipeline.workspace, pipeline.scorer(inputs).suite, pipeline.writer)
+    scorer = pipeline.scorer(inputs)
+    return build_ground_truth(scorer.archive, scorer.suite, pipeline.reference_writer())
 
 
 @step(inputs=_SUITE, failure=results.MappingResult, needed=lambda plan: plan.target, asks=True)
@@ -270,9 +276,7 @@ def comparison(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageResul
 def report(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> StageResult:
     """The verdict and the report files. The gates are its checks; a failed commit is red."""
     found = _findings(pipeline, commit, inputs)
-    result = publish_report(pipeline.workspace, commit, found, inputs["comparison"])
-    add_to_step_summary(result.markdown, result.summary.warnings)
-    return result
+    return publish_report(pipeline.workspace, commit, found, inputs["comparison"])
 
 
 def _findings(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> SuiteReport:

@@ -26,7 +26,7 @@ def find_problem(pipeline: Pipeline, result: StageResult, inputs: Inputs) -> str
         case ScoresResult() if any(metric.errors for metric in result.metrics.values()):
             rows = result.table.select(["case_id", "status", "note"]).to_pylist()
             failed = {row["case_id"]: row["note"] for row in rows if row["status"] == "error"}
-            count = len(pipeline.workspace.cases(result.labels))
+            count = len(pipeline.workspace.open_archive().cases(result.labels))
             return _beyond_allowance(pipeline, failed, count, "could not be scored")
         case ComparisonResult():
             return " ".join(result.errors) or None

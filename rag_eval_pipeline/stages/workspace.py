@@ -1,11 +1,11 @@
 """What all the suites of one run share: the configuration, the store and the repository."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar, cast
 
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import ConfigError
@@ -20,6 +20,51 @@ from rag_eval_pipeline.store.ledger import Ledger, Records
 from rag_eval_pipeline.store.objects import Objects
 from rag_eval_pipeline.store.opening import open_store
 
+OwnerT = TypeVar("OwnerT")
+OpenedT = TypeVar("OpenedT")
+
+
+def once(method: Callable[[OwnerT], OpenedT]) -> Callable[[OwnerT], OpenedT]:
+    """For a method that opens something: later calls return what the first one opened."""
+    key = f"result of {method.__qualname__}"
+
+    @wraps(method)
+    def remembered(owner: OwnerT) -> OpenedT:
+        if key not in vars(owner):
+            vars(owner)[key] = method(owner)
+        return cast(OpenedT, vars(owner)[key])
+
+    return remembered
+
+
+class Archive(Objects):
+    """The store's objects. It keeps the golden sets, and the corpora's ids, that it has read."""
+
+    def __init__(self, store: Store, scratch: Path) -> None:
+        super().__init__(store, scratch)
+        self._cases: dict[str, list[Case]] = {}
+        self._document_ids: dict[str, set[str]] = {}
+
+    def put_cases(self, cases: list[Case]) -> str:
+        """Store them, and return their hash."""
+        content = self.put(cases)
+        self._cases[content] = cases
+        return content
+
+    def cases(self, content: str) -> list[Case]:
+        if content not in self._cases:
+            self._cases[content] = list(self.get(content, Case))
+        return self._cases[content]
+
+    def documents(self, corpus: str | None) -> Iterable[Document]:
+        """A stored corpus, streamed afresh each time that it is iterated."""
+        return self.get(corpus, Document) if corpus else ()
+
+    def document_ids(self, corpus: str) -> set[str]:
+        if corpus not in self._document_ids:
+            self._document_ids[corpus] = {document.id for document in self.documents(corpus)}
+        return self._document_ids[corpus]
+
 
 def find_repository(config: Config) -> Repository | None:
     folder = config.home / Path(config.repo).expanduser()
@@ -33,7 +78,7 @@ def find_repository(config: Config) -> Repository | None:
 
 
 class Workspace:
-    """Opens each thing on first use, and closes them all on leaving."""
+    """Nothing is opened until a method asks for it. Leaving the `with` block closes it all."""
 
     def __init__(
         self, config: Config, options: RunOptions | None = None, progress: Progress = SILENT
@@ -42,8 +87,8 @@ class Workspace:
         self.options = options or RunOptions()
         self.progress = progress
         self.cleanup = ExitStack()
-        self._cases: dict[str, list[Case]] = {}
-        self._document_ids: dict[str, set[str]] = {}
+        self.model_pool = ModelPool(config.folder, self.open_store, progress)
+        self.cleanup.callback(self.model_pool.close)
 
     def __enter__(self) -> Self:
         return self
@@ -51,19 +96,13 @@ class Workspace:
     def __exit__(self, *exception: object) -> None:
         self.cleanup.close()
 
-    @cached_property
-    def store(self) -> Store:
+    @once
+    def open_store(self) -> Store:
         return open_store(self.config)
 
-    @cached_property
-    def objects(self) -> Objects:
-        return Objects(self.store, self.new_scratch())
-
-    @cached_property
-    def model_pool(self) -> ModelPool:
-        pool = ModelPool(self.config.folder, lambda: self.store, self.progress)
-        self.cleanup.callback(pool.close)
-        return pool
+    @once
+    def open_archive(self) -> Archive:
+        return Archive(self.open_store(), self.new_scratch())
 
     @cached_property
     def repository(self) -> Repository | None:
@@ -80,28 +119,8 @@ class Workspace:
 
     def history(self, suite: str, records: Records | None = None) -> History:
         """As the ledger has it at this moment."""
-        ledger = Ledger(self.store, suite, records)
-        return read_history(self.config, self.repository, ledger, self.objects)
-
-    def put_cases(self, cases: list[Case]) -> str:
-        """Store them, and return their hash."""
-        content = self.objects.put(cases)
-        self._cases[content] = cases
-        return content
-
-    def cases(self, content: str) -> list[Case]:
-        if content not in self._cases:
-            self._cases[content] = list(self.objects.get(content, Case))
-        return self._cases[content]
-
-    def documents(self, corpus: str | None) -> Iterable[Document]:
-        """A stored corpus, streamed afresh each time that it is iterated."""
-        return self.objects.get(corpus, Document) if corpus else ()
-
-    def document_ids(self, corpus: str) -> set[str]:
-        if corpus not in self._document_ids:
-            self._document_ids[corpus] = {document.id for document in self.documents(corpus)}
-        return self._document_ids[corpus]
+        ledger = Ledger(self.open_store(), suite, records)
+        return read_history(self.config, self.repository, ledger, self.open_archive())
 
     def required_repository(self) -> Repository:
         if self.repository is None or self.work_tree.sha is None:

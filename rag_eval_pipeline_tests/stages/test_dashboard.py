@@ -28,12 +28,12 @@ def enter(workspace, sha, state="pass", role="main", baseline=None, suite="drink
         metrics={"MRR": MetricFigures(0.5, 3)},
         reports={"report.html": f"reports/{sha}/{state}.html"},
     )
-    Ledger(workspace.store, suite).add(sha, state, role, record)
+    Ledger(workspace.open_store(), suite).add(sha, state, role, record)
 
 
 def rebuilt(project):
     workspace = workspace_of(project)
-    return workspace.store.get(rebuild_dashboard(workspace))
+    return workspace.open_store().get(rebuild_dashboard(workspace))
 
 
 def lines(page):
@@ -109,14 +109,18 @@ def test_it_heals_itself(project):
 
 def test_a_slow_run_does_not_write_over_a_later_runs_entry(project):
     slow, quick = workspace_of(project.configure()), workspace_of(project)
-    rendered, overtaken, put = threading.Event(), threading.Event(), slow.store.put_rebuildable
+    rendered, overtaken, put = (
+        threading.Event(),
+        threading.Event(),
+        slow.open_store().put_rebuildable,
+    )
 
     def put_late(key, content):
         rendered.set()
         assert overtaken.wait(30)
         put(key, content)
 
-    slow.store.put_rebuildable = put_late
+    slow.open_store().put_rebuildable = put_late
     enter(slow, "aaaa")
     with ThreadPoolExecutor() as threads:
         finishing = threads.submit(rebuild_dashboard, slow)
@@ -124,7 +128,7 @@ def test_a_slow_run_does_not_write_over_a_later_runs_entry(project):
         enter(quick, "bbbb")
         rebuild_dashboard(quick)
         overtaken.set()
-        assert lines(quick.store.get(finishing.result())) == {"main": ["aaaa", "bbbb"]}
+        assert lines(quick.open_store().get(finishing.result())) == {"main": ["aaaa", "bbbb"]}
 
 
 def test_runs_that_finish_together_lose_no_entry(project):
@@ -156,9 +160,9 @@ def test_requests_do_not_grow_with_history_and_a_refused_page_is_not_queued(
             rebuild_dashboard(workspace)
             costs.append(len(s3.requests))
     assert costs[1] == costs[3] < costs[2]
-    assert len(json.loads(workspace.store.get("dashboard.json"))["records"]) == 12
+    assert len(json.loads(workspace.open_store().get("dashboard.json"))["records"]) == 12
     enter(workspace, "ffff")
     s3.refuse = lambda method, path: method == "PUT"
     with pytest.raises(StoreError, match="AccessDenied"):
         rebuild_dashboard(workspace)
-    assert workspace.store.waiting.keys("") == []
+    assert workspace.open_store().waiting.keys("") == []

@@ -146,15 +146,18 @@ def models_of(project, top, **flags):
 
 def test_flags_beat_variables_which_beat_the_configuration(project, monkeypatch):
     top = {"llm": {"provider": "ollama", "model": "file", "seed": 3, "timeout": 5}}
-    assert models_of(project, top).judge.model.name == "ollama/file"
+    assert models_of(project, top).open_judge().model.name == "ollama/file"
     monkeypatch.setenv("RAG_EVAL_OLLAMA_MODEL", "variable")
-    assert models_of(project, top).llm.name == "ollama/variable"
+    assert models_of(project, top).open_llm().name == "ollama/variable"
     models = models_of(project, top | {"judge": {"model": "big"}}, model="flag", llm_mode="replay")
-    assert (models.llm.name, models.judge.model.name) == ("ollama/flag", "ollama/big")
-    assert (models.judge.model.options.seed, models.judge.model.options.mode) == (3, "replay")
+    assert (models.open_llm().name, models.open_judge().model.name) == ("ollama/flag", "ollama/big")
+    assert (models.open_judge().model.options.seed, models.open_judge().model.options.mode) == (
+        3,
+        "replay",
+    )
     monkeypatch.setenv("RAG_EVAL_PROVIDER", "anthropic")
     monkeypatch.setenv("RAG_EVAL_ANTHROPIC_MODEL", "claude")
-    other = models_of(project, top, llm_mode="replay").llm
+    other = models_of(project, top, llm_mode="replay").open_llm()
     assert (other.name, other.options.timeout) == ("anthropic/claude", 5)
 
 
@@ -191,7 +194,9 @@ def test_a_judge_on_another_server_is_not_sent_the_models_key(project, monkeypat
     monkeypatch.setenv("TEAM_KEY", "key-of-the-first-server")
     llm = {"provider": "ollama", "base_url": "127.0.0.1:1", "api_key_env": "TEAM_KEY"}
     models = models_of(project, {"llm": llm, "judge": {"base_url": "127.0.0.1:2"}})
-    assert models.llm.options.api_key_env and not models.judge.model.options.api_key_env
+    assert (
+        models.open_llm().options.api_key_env and not models.open_judge().model.options.api_key_env
+    )
 
 
 def test_generate_does_not_fall_back_from_a_server_that_was_named(project):

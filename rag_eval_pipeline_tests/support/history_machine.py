@@ -26,7 +26,7 @@ from rag_eval_pipeline.verdict.gates import exit_code
 from rag_eval_pipeline_tests.support.history_model import SIZE, STEP, Model, Run
 from rag_eval_pipeline_tests.support.in_memory import (
     Graph,
-    MemoryObjects,
+    MemoryArchive,
     MemoryStore,
     scripted,
     workspace_on,
@@ -60,8 +60,7 @@ class Histories(RuleBasedStateMachine):
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         for name, stand_in in STAND_INS.items():
             self.stack.enter_context(mock.patch(f"rag_eval_pipeline.stages.{name}", stand_in))
-        self.store, self.graph, self.model = MemoryStore(), Graph(), Model()
-        self.objects = MemoryObjects()
+        self.archive, self.graph, self.model = MemoryArchive(MemoryStore()), Graph(), Model()
         self.gates, self.launched, self.added_cases = "default", True, 0
         self.drift, self.has_drifted = 0, False
         # For the commit of a change: the commit that it starts from.
@@ -229,9 +228,7 @@ class Histories(RuleBasedStateMachine):
         suite |= {"gates": GATES[self.gates], "baseline": {"evaluate": self.launched}}
         config = Config.model_validate({"suites": {"s": suite}, "branches": WATCHED})
         options = RunOptions(commit=sha, **flags)
-        return workspace_on(
-            config.working_in(self.folder), options, self.store, self.graph, self.objects
-        )
+        return workspace_on(config.working_in(self.folder), options, self.archive, self.graph)
 
     def pipeline(self, workspace, down):
         def is_right(commit, number):
@@ -241,7 +238,7 @@ class Histories(RuleBasedStateMachine):
         numbers = range(SIZE + self.added_cases)
         cases = [Case(f"q{n}", f"Question {n}", relevant={f"d{n}": 1}) for n in numbers]
         plan = replace(plan_suites(workspace.config)[0], target=scripted(is_right, self.launched))
-        stored = CasesResult(content=workspace.put_cases(cases), count=len(cases))
+        stored = CasesResult(content=workspace.open_archive().put_cases(cases), count=len(cases))
         return Pipeline(workspace, plan.gated_by(plan.gates)), {"cases": stored}
 
     def evaluate(self, sha, how="again"):

@@ -10,7 +10,7 @@ from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Outcome, Reply, Source
 from rag_eval_pipeline.stages.suite.plan import TargetPlan
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive, Workspace
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.targets.base import Preparation, Target
 
@@ -46,10 +46,11 @@ class MemoryStore(Store):
     link = location
 
 
-class MemoryObjects:
-    """Stands in for `Objects`, without its scratch files."""
+class MemoryArchive(Archive):
+    """It has no scratch files."""
 
-    def __init__(self):
+    def __init__(self, store):
+        super().__init__(store, Path())
         self.held = {}
 
     def put(self, records, series=None):
@@ -153,9 +154,10 @@ def scripted(is_right, launched=True):
     return TargetPlan("scripted", ScriptedTarget, options)
 
 
-def workspace_on(config, options, store, graph, objects):
+def workspace_on(config, options, archive, graph):
     workspace = Workspace(config, options)
-    workspace.store, workspace.repository, workspace.objects = store, graph, objects
+    workspace.open_store, workspace.open_archive = lambda: archive.store, lambda: archive
+    workspace.repository = graph
     workspace.new_scratch = lambda: config.work_folder
     workspace.work_tree = Commit(graph.tips["main"])
     return workspace

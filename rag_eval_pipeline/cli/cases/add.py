@@ -142,7 +142,7 @@ def _refuse_repeat(case: Case, file: GoldenFile) -> None:
 def _known_documents(pipeline: Pipeline, named: dict[str, int]) -> dict[str, int]:
     if not named or (corpus := pipeline.corpus()) is None:
         return named
-    matches = match_names(named, pipeline.workspace.documents(corpus.content))
+    matches = match_names(named, pipeline.workspace.open_archive().documents(corpus.content))
     for name, ids in matches.items():
         if len(ids) != 1:
             found = f"could be {some_of(ids)}" if ids else "names no document of the corpus"

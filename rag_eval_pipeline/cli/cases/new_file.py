@@ -66,8 +66,8 @@ def generate(
     wanted = Counter(islice(cycle([name for name in _MIX if not kind or name in kind]), count))
     with shared.open_evaluation(config, **flags) as evaluation:
         models, documents = _inputs(evaluation, corpus)
-        models.llm_or_ollama.check()
-        drafter = Drafter(models.llm_or_ollama, documents, seed)
+        models.open_llm_or_ollama().check()
+        drafter = Drafter(models.open_llm_or_ollama(), documents, seed)
         drafter.draft(wanted)
     dropped = ", ".join(f"{number:,} {why}" for why, number in drafter.dropped.most_common())
     show_usage(models.usage())
@@ -108,7 +108,7 @@ def _inputs(evaluation: Evaluation, corpus: str | None) -> tuple[SuiteModels, It
         raise ConfigError("There are several suites.", "Name one with --suite, or give a CORPUS.")
     if evaluation.config.path == bundled_config_path() or (own := pipeline.corpus()) is None:
         raise InputError("There is no corpus to draft from.", "Give a CORPUS, such as a folder.")
-    return pipeline.models, evaluation.documents(own.content)
+    return pipeline.models, evaluation.open_archive().documents(own.content)
 
 
 @click.command("import")

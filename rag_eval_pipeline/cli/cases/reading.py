@@ -218,7 +218,9 @@ def _renamed_labels(pipeline: Pipeline, golden: GoldenSet, corpus: Corpus) -> di
     lost = [name for name, ids in match_names(labels, corpus).items() if not ids]
     if not lost:
         return {}
-    moved = git_renames(pipeline.workspace, pipeline.plan, None, {doc.id for doc in corpus})
+    moved = git_renames(
+        pipeline.workspace.repository, pipeline.plan, None, {doc.id for doc in corpus}
+    )
     fits = match_names(lost, [Document(old, "") for old in moved])
     return {
         name: moved[ids[0]] + "".join(name.partition("#")[1:])

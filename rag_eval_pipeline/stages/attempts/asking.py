@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.credentials import redact, redact_record, redact_reply
 from rag_eval_pipeline.errors import RagEvalError
-from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.inputs.filters import with_filtered_fields
 from rag_eval_pipeline.llm.chat import ChatRequest, Completion, read_prose
 from rag_eval_pipeline.llm.model import LanguageModel, answering_request
@@ -22,7 +22,7 @@ from rag_eval_pipeline.records import Document, Outcome, Reply, Request, digest
 from rag_eval_pipeline.stages.attempts.replies import Slot, slot_of, translation_of
 from rag_eval_pipeline.stages.attempts.system import System
 from rag_eval_pipeline.stages.suite.suite import Suite
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive, Workspace
 from rag_eval_pipeline.store.attempts import (
     Addition,
     Journal,
@@ -59,11 +59,12 @@ class Asking:
         addition: Addition | None = None,
     ) -> None:
         self.workspace = workspace
+        self.archive = workspace.open_archive()
         self.suite = suite
         self.commit = commit
         self.system = system
         self.addition = addition
-        self.finished = stored_manifests(workspace.store, suite.plan.name, commit.key)
+        self.finished = stored_manifests(self.archive.store, suite.plan.name, commit.key)
         self.id = unique_name(after=[attempt.id for attempt in self.finished])
         self.by_id = suite.plan.by_case_id
         self.outcomes: dict[Slot, Outcome] = {}
@@ -71,7 +72,7 @@ class Asking:
     def make(self, wanted: Sequence[Request], warnings: Sequence[str]) -> Manifest:
         workspace, system, started = self.workspace, self.system, datetime.now(UTC)
         prepared, recorded = system.prepare(), system.target.recorded
-        ids = None if prepared.ids is None else workspace.objects.put(sorted(prepared.ids.items()))
+        ids = None if prepared.ids is None else self.archive.put(sorted(prepared.ids.items()))
         requests = {slot_of(request, self.by_id): request for request in wanted}
         # A limited run must not use up the replies that an unfinished full one is waiting with.
         resumable = self.commit.reproducible and not recorded and not self.suite.limited
@@ -101,13 +102,13 @@ class Asking:
             commit=self.commit.key,
             started=started,
             finished=datetime.now(UTC),
-            fingerprint=system.fingerprint,
+            fingerprint=system.fingerprint(),
             target=system.settings,
             k=system.k,
-            corpus=system.corpus,
+            corpus=system.read_corpus(),
             cases=self.suite.content,
             id_mapping=ids,
-            replies=_put_replies(workspace, self.suite, outcomes, limited),
+            replies=_put_replies(self.archive, self.suite, outcomes, limited),
             keyed_by_case_id=self.by_id,
             requests=len(outcomes),
             errors=self._failed_cases(outcomes),
@@ -125,11 +126,11 @@ class Asking:
             manifest = replace(manifest, warnings=(*manifest.warnings, *system.sampler.warnings()))
         if system.writer:
             manifest = with_written_answers(
-                workspace, self.suite, system.writer, manifest, outcomes
+                self.archive, workspace.repository, self.suite, system.writer, manifest, outcomes
             )
-        version = workspace.objects.format_for(manifest.corpus, manifest.replies)
+        version = self.archive.format_for(manifest.corpus, manifest.replies)
         manifest = replace(manifest, format=version)
-        write_manifest(workspace.store, manifest)
+        write_manifest(self.archive.store, manifest)
         if journal:
             journal.discard({self.id, *resumed})
         return manifest
@@ -143,13 +144,13 @@ class Asking:
     def _journal(self, id_mapping: str | None) -> Journal:
         workspace = self.workspace
         # Replies hold the target's ids, so they can be resumed only under the same mapping.
-        parts = [self.system.fingerprint, id_mapping]
+        parts = [self.system.fingerprint(), id_mapping]
         # Replies to cases that were picked must not find their way into a mean.
         parts += [self.addition.kind] if self.addition else []
         # The first release saved a deployed system's replies without checking whose they were.
-        system = digest([*parts, "vouched"] if self._is_verified else parts)[:16]
+        system = digest([*parts, "vouched"] if self._is_verified() else parts)[:16]
         folder = workspace.config.work_folder
-        return Journal(workspace.store, folder, self.suite.plan.name, self.commit.key, system)
+        return Journal(self.archive.store, folder, self.suite.plan.name, self.commit.key, system)
 
     def _resume(self, journal: Journal, requests: dict[Slot, Request]) -> set[str]:
         """Take over the replies of unfinished attempts; returns the attempts' ids."""
@@ -161,7 +162,6 @@ class Asking:
                 self.outcomes.setdefault(slot, outcome)
         return {outcome.asked_in for outcome in recovered}
 
-    @property
     def _is_verified(self) -> bool:
         return self.system.prepare().binding == "verified"
 
@@ -174,7 +174,7 @@ class Asking:
             advance = stack.enter_context(progress.task(title, len(requests)))
             record = stack.enter_context(journal.recording(self.id)) if journal else None
             voucher = None
-            if self._is_verified:
+            if self._is_verified():
                 voucher = stack.enter_context(Voucher(target.is_unchanged, record))
                 record = voucher.add
 
@@ -194,11 +194,9 @@ class Asking:
         return voucher.change if voucher else None
 
 
-def _put_replies(
-    workspace: Workspace, suite: Suite, outcomes: Iterable[Outcome], limited: bool
-) -> str:
+def _put_replies(archive: Archive, suite: Suite, outcomes: Iterable[Outcome], limited: bool) -> str:
     """Replies to a few cases are stored whole: reading them should not take every passage."""
-    return workspace.objects.put(outcomes, None if limited else Series.of_replies(suite.plan.name))
+    return archive.put(outcomes, None if limited else Series.of_replies(suite.plan.name))
 
 
 _NO_TEXT = RagEvalError(
@@ -210,7 +208,8 @@ _DECLINED = "i don't know"
 
 
 def with_written_answers(
-    workspace: Workspace,
+    archive: Archive,
+    repository: Repository | None,
     suite: Suite,
     model: LanguageModel,
     attempt: Manifest,
@@ -225,9 +224,9 @@ def with_written_answers(
     if not silent:
         unused = "'write_answers' is set, but no reply lacked an answer, so none was written."
         return replace(attempt, warnings=(*attempt.warnings, unused))
-    requests = _requests(
-        workspace, suite, model, attempt, {place: outcomes[place] for place in silent}
-    )
+    translation = translation_of(archive, repository, suite, attempt, silent.values())
+    unanswered = {place: translation.apply(outcomes[place]) for place in silent}
+    requests = _requests(archive, model, attempt, unanswered, translation.renames, suite.k)
     results = model.ask_all([(one, read_prose) for one in requests.values()], "Writing answers")
     written = dict(zip(requests, results, strict=True))
     replies = {place: _answered(one, written.get(place, _NO_TEXT)) for place, one in silent.items()}
@@ -242,7 +241,7 @@ def with_written_answers(
     completed = (replace(one, reply=replies.get(at, one.reply)) for at, one in enumerate(outcomes))
     return replace(
         attempt,
-        replies=_put_replies(workspace, suite, completed, attempt.limited),
+        replies=_put_replies(archive, suite, completed, attempt.limited),
         # So an attempt with missing answers does not pass for a complete baseline.
         errors=attempt.errors + failed,
         warnings=(*attempt.warnings, *warnings),
@@ -250,23 +249,21 @@ def with_written_answers(
 
 
 def _requests(
-    workspace: Workspace,
-    suite: Suite,
+    archive: Archive,
     model: LanguageModel,
     attempt: Manifest,
     outcomes: Mapping[int, Outcome],
+    renames: Mapping[str, str],
+    k: int,
 ) -> dict[int, ChatRequest]:
-    replies = (outcome.reply for outcome in outcomes.values() if outcome.reply)
-    translation, k = translation_of(workspace, suite, attempt, replies), suite.k
-
     @cache
     def documents() -> dict[str, Document]:
-        held = workspace.documents(attempt.corpus)
-        return {translation.renames.get(one.id, one.id): one for one in held}
+        held = archive.documents(attempt.corpus)
+        return {renames.get(one.id, one.id): one for one in held}
 
     requests = {}
     for place, outcome in outcomes.items():
-        sources = (translation.apply(outcome).reply or Reply()).sources or ()
+        sources = (outcome.reply or Reply()).sources or ()
         # A file's lists are used whole for ranking, and may be a thousand long.
         if texts := retrieved_texts(sources if attempt.k else sources[:k], documents):
             asked = outcome.request

@@ -66,17 +66,19 @@ class Attempts:
         self, workspace: Workspace, suite: Suite, models: SuiteModels, observer: Observer | None
     ) -> None:
         self.workspace = workspace
+        self.archive = workspace.open_archive()
+        self.store = self.archive.store
         self.suite = suite
         self.models = models
         self.observer = observer
-        self.ledger = Ledger(workspace.store, suite.plan.name)
+        self.ledger = Ledger(self.store, suite.plan.name)
         self._systems: dict[Commit, System] = {}
         self._replies: dict[str, Replies] = {}
 
     def system(self, commit: Commit) -> System:
         """It is started on first use, and stopped by `release` or with the workspace."""
         if commit not in self._systems:
-            suite, llm = self.suite, self.models.llm
+            suite, llm = self.suite, self.models.open_llm()
             system = System(self.workspace, suite.plan, commit, suite.corpus, suite.k, llm)
             self.workspace.cleanup.callback(system.close)
             self._systems[commit] = system
@@ -158,7 +160,7 @@ class Attempts:
         attempts = self._finished(commit.key)
         if not attempts:
             raise StoreError(
-                f"{self.workspace.store.location()} has no stored replies of "
+                f"{self.store.location()} has no stored replies of "
                 f"'{self.suite.plan.name}' at {commit.key}.",
                 "Run without --rescore to ask the target.",
             )
@@ -168,7 +170,7 @@ class Attempts:
         """Whether every case was asked, and no more failed than the suite allows."""
         if attempt.limited or not attempt.errors:
             return not attempt.limited
-        asked = len(self.workspace.cases(attempt.cases))
+        asked = len(self.archive.cases(attempt.cases))
         return attempt.errors <= self.suite.plan.config.errors_allowed(asked)
 
     def pool(self, attempt: Manifest) -> Pool:
@@ -227,13 +229,13 @@ class Attempts:
 
     def night(self, entry: Entry, record: Record) -> Pool | None:
         """The attempt of a monitoring run, unless its replies are lost."""
-        stored = stored_manifests(self.workspace.store, entry.suite, entry.commit)
+        stored = stored_manifests(self.store, entry.suite, entry.commit)
         own = (attempt for attempt in stored if attempt.id == record.attempt)
         return next((Pool(entry.commit, (one,)) for one in own if self._can_serve(one)), None)
 
     def additions(self, attempts: Sequence[Manifest]) -> list[Manifest]:
         """What `confirm` added to these attempts of one commit, oldest first."""
-        ids, store = {attempt.id for attempt in attempts}, self.workspace.store
+        ids, store = {attempt.id for attempt in attempts}, self.store
         places = sorted({(attempt.suite, attempt.commit) for attempt in attempts})
         stored = (one for place in places for one in stored_manifests(store, *place))
         own = (one for one in stored if one.addition and one.addition.extends in ids)
@@ -241,7 +243,9 @@ class Attempts:
 
     def replies(self, attempt: Manifest) -> Replies:
         if attempt.id not in self._replies:
-            self._replies[attempt.id] = Replies(self.workspace, self.suite, attempt)
+            self._replies[attempt.id] = Replies(
+                self.archive, self.workspace.repository, self.suite, attempt
+            )
         return self._replies[attempt.id]
 
     def why_not_askable(self, commit: Commit) -> str | None:
@@ -273,13 +277,13 @@ class Attempts:
 
     def _finished(self, commit: str) -> list[Manifest]:
         """Oldest first."""
-        store, names = self.workspace.store, self.ledger.names
+        store, names = self.store, self.ledger.names
         found = (attempt for name in names for attempt in finished_attempts(store, name, commit))
         return sorted(found, key=lambda attempt: attempt.id)
 
     def _is_readable(self, attempt: Manifest) -> bool:
         try:
-            self.workspace.cases(attempt.cases)
+            self.archive.cases(attempt.cases)
             self.replies(attempt)
         except LostError:
             return False
@@ -294,15 +298,15 @@ class Attempts:
             return tuple(attempts)
         distinct: dict[str, Manifest] = {}
         for reading in attempts:
-            outcomes = self.workspace.objects.get(reading.replies, Outcome)
+            outcomes = self.archive.get(reading.replies, Outcome)
             distinct.setdefault(digest([(one.request, one.reply) for one in outcomes]), reading)
         return tuple(distinct.values())
 
     def _absent_documents(self, commit: Commit) -> list[str]:
-        today, held = self.suite.corpus, self.system(commit).corpus
+        today, held = self.suite.corpus, self.system(commit).read_corpus()
         if today is None or held is None or held == today:
             return []
-        absent = self.workspace.document_ids(today) - self.workspace.document_ids(held)
+        absent = self.archive.document_ids(today) - self.archive.document_ids(held)
         lacking = sorted(absent & {id_ for case in self.suite.cases for id_ in case.relevant})
         warning = (
             f"{len(lacking):,} labelled documents are in the work tree but not in this commit's "

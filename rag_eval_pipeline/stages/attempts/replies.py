@@ -6,13 +6,14 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.inputs.id_map import Translate
 from rag_eval_pipeline.inputs.labels import match_names
 from rag_eval_pipeline.metrics.refusals import with_refusal_settled
 from rag_eval_pipeline.records import Case, Document, Outcome, Reply, Request, Source
 from rag_eval_pipeline.stages.suite.corpus import content_renames, git_renames
 from rag_eval_pipeline.stages.suite.suite import Suite
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive, once
 from rag_eval_pipeline.store.attempts import Manifest
 
 # What identifies a request within an attempt: its wording (and case id, in a file), and its repeat.
@@ -24,12 +25,14 @@ def slot_of(request: Request, by_case_id: bool) -> Slot:
 
 
 class Replies:
-    def __init__(self, workspace: Workspace, suite: Suite, attempt: Manifest) -> None:
-        self._workspace = workspace
+    def __init__(
+        self, archive: Archive, repository: Repository | None, suite: Suite, attempt: Manifest
+    ) -> None:
+        self._archive = archive
         self._attempt = attempt
-        outcomes = list(workspace.objects.get(attempt.replies, Outcome))
+        outcomes = list(archive.get(attempt.replies, Outcome))
         replies = (outcome.reply for outcome in outcomes if outcome.reply)
-        self.translation = translation_of(workspace, suite, attempt, replies)
+        self.translation = translation_of(archive, repository, suite, attempt, replies)
         self.by_wording: dict[str, list[Outcome]] = {}
         for outcome in outcomes:
             wording, _ = slot_of(outcome.request, attempt.keyed_by_case_id)
@@ -53,12 +56,12 @@ class Replies:
             paths.setdefault(id_, []).append(path)
         return paths
 
-    @cached_property
-    def documents(self) -> Mapping[str, Document] | None:
+    @once
+    def read_documents(self) -> Mapping[str, Document] | None:
         """The corpus that the target had, under today's ids."""
         if self._attempt.corpus is None:
             return None
-        renames, held = self.translation.renames, self._workspace.documents(self._attempt.corpus)
+        renames, held = self.translation.renames, self._archive.documents(self._attempt.corpus)
         return {renames.get(document.id, document.id): document for document in held}
 
 
@@ -93,7 +96,11 @@ class Translation:
 
 
 def translation_of(
-    workspace: Workspace, suite: Suite, attempt: Manifest, replies: Iterable[Reply]
+    archive: Archive,
+    repository: Repository | None,
+    suite: Suite,
+    attempt: Manifest,
+    replies: Iterable[Reply],
 ) -> Translation:
     """In turn: the upload mapping, `id_map`, matching by path, and renames since the commit."""
     returned: set[str] = set()
@@ -101,16 +108,16 @@ def translation_of(
         returned.update([source.id for source in reply.sources or ()])
         returned.update(one.document_id for one in reply.citations if one.document_id)
     labels = {id_ for case in suite.cases for id_ in case.relevant}
-    theirs = workspace.document_ids(attempt.corpus) if attempt.corpus else None
+    theirs = archive.document_ids(attempt.corpus) if attempt.corpus else None
     found = Translation()
     if attempt.id_mapping is not None:
-        uploads = workspace.objects.get(attempt.id_mapping, tuple[str, str])
+        uploads = archive.get(attempt.id_mapping, tuple[str, str])
         ids = uploaded_ids(uploads, suite.id_map, returned)
     else:
         ids = {id_: id_ if id_ in (theirs or labels) else suite.id_map(id_) for id_ in returned}
         found.by_rule = {given for given, id_ in ids.items() if id_ != given}
-        found.by_path = _matched_by_path(workspace, attempt, set(ids.values()), theirs, labels)
-    found.renames = _renames(workspace, suite, attempt, labels)
+        found.by_path = _matched_by_path(archive, attempt, set(ids.values()), theirs, labels)
+    found.renames = _renames(archive, repository, suite, attempt, labels)
     for given, id_ in ids.items():
         id_ = found.by_path.get(id_, id_)
         if (id_ := found.renames.get(id_, id_)) != given:
@@ -128,7 +135,7 @@ def uploaded_ids(
 
 
 def _matched_by_path(
-    workspace: Workspace,
+    archive: Archive,
     attempt: Manifest,
     returned: set[str],
     corpus_ids: Collection[str] | None,
@@ -138,7 +145,7 @@ def _matched_by_path(
     matches: Mapping[str, Sequence[str]]
     if attempt.corpus and corpus_ids is not None:
         unknown = [id_ for id_ in returned if id_ not in corpus_ids]
-        matches = match_names(unknown, workspace.documents(attempt.corpus)) if unknown else {}
+        matches = match_names(unknown, archive.documents(attempt.corpus)) if unknown else {}
     else:
         # Ids without a dot or a slash are no paths, and TREC runs have millions of them.
         paths = [Document(id_, "") for id_ in returned - labels if "." in id_ or "/" in id_]
@@ -152,13 +159,17 @@ def _matched_by_path(
 
 
 def _renames(
-    workspace: Workspace, suite: Suite, attempt: Manifest, labels: set[str]
+    archive: Archive,
+    repository: Repository | None,
+    suite: Suite,
+    attempt: Manifest,
+    labels: set[str],
 ) -> dict[str, str]:
     today = suite.corpus
     since = attempt.commit.removesuffix("-dirty")
     if today is None or attempt.corpus is None:
-        return git_renames(workspace, suite.plan, since, labels)
+        return git_renames(repository, suite.plan, since, labels)
     if attempt.corpus == today:
         return {}
-    by_content = content_renames(workspace.documents(attempt.corpus), workspace.documents(today))
-    return by_content | git_renames(workspace, suite.plan, since, workspace.document_ids(today))
+    by_content = content_renames(archive.documents(attempt.corpus), archive.documents(today))
+    return by_content | git_renames(repository, suite.plan, since, archive.document_ids(today))

@@ -8,19 +8,18 @@ from rag_eval_pipeline.stages.tables import mapping_table
 
 def map_uploads(attempts: Attempts, commit: Commit) -> MappingResult:
     """Start the commit's system, give it the corpus, and learn its ids."""
-    workspace = attempts.workspace
-    if workspace.options.rescore:
+    if attempts.workspace.options.rescore:
         attempt = attempts.to_rescore(commit)
         return MappingResult(corpus=attempt.corpus, binding=attempt.binding, index=attempt.index)
     system = attempts.check(commit)
     prepared, exports = system.prepare(), {}
     for name, content in prepared.exports.items():
         key = f"exports/{attempts.suite.plan.name}/{name}"
-        workspace.store.put(key, content)
-        exports[name] = workspace.store.location(key)
-    held = [document.id for document in system.documents or ()]
+        attempts.store.put(key, content)
+        exports[name] = attempts.store.location(key)
+    held = [document.id for document in system.read_documents() or ()]
     return MappingResult(
-        corpus=system.corpus,
+        corpus=system.read_corpus(),
         binding=prepared.binding,
         index=prepared.index,
         counts={"documents": len(held), **prepared.counts},

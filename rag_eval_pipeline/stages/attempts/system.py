@@ -14,7 +14,7 @@ from rag_eval_pipeline.llm.model import LanguageModel
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.stages.suite.corpus import corpus_at
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, TargetPlan, plan_targets, varied_target
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Workspace, once
 from rag_eval_pipeline.targets.base import (
     Preparation,
     SampledText,
@@ -49,7 +49,7 @@ class Sampler:
 
 
 class System:
-    """It is started on first use. `todays_corpus` is the hash of the work tree's corpus."""
+    """`prepare` starts the target. `todays_corpus` is the hash of the work tree's corpus."""
 
     def __init__(
         self,
@@ -81,30 +81,28 @@ class System:
             folder=workspace.config.folder,
             scratch=workspace.new_scratch(),
             k=plan.top_k or k,
-            store=workspace.store,
+            store=workspace.open_store(),
             progress=workspace.progress,
             sampler=self.sampler,
         )
         self.target: Target[Any] = target.kind((committed or target).options, context)
         self.k = None if self.target.recorded else k
         self._k_was_set = plan.config.k is not None
-        self._preparation: Preparation | None = None
-        self._checked = False
         self._closed = False
 
+    @once
     def check(self) -> None:
-        if not self._checked:
-            self.target.check()
-            self.corpus  # noqa: B018
-            self._checked = True
+        """Raise for what is wrong with the target or the commit's corpus, and start nothing."""
+        self.target.check()
+        self.read_corpus()
 
-    @property
-    def corpus(self) -> str | None:
-        return self._corpus_and_untracked_path[0]
+    def read_corpus(self) -> str | None:
+        """The hash of the corpus as the commit has it."""
+        return self._export_corpus()[0]
 
-    @property
-    def documents(self) -> Iterable[Document] | None:
-        return self._workspace.documents(self.corpus) if self.corpus else None
+    def read_documents(self) -> Iterable[Document] | None:
+        corpus = self.read_corpus()
+        return self._workspace.open_archive().documents(corpus) if corpus else None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -117,23 +115,20 @@ class System:
             settings["sampling_model"] = self.sampler.model.identity()
         return settings
 
-    @cached_property
     def fingerprint(self) -> str:
-        return digest([self.settings, self.k, self.corpus])
+        """Attempts with the same one are repeats of each other."""
+        return digest([self.settings, self.k, self.read_corpus()])
 
+    @once
     def prepare(self) -> Preparation:
         """Start the target and give it the corpus, unless that has been done."""
-        self._preparation = self._preparation or self._start()
-        return self._preparation
-
-    def _start(self) -> Preparation:
         self.check()
-        prepared = self.target.prepare(self.documents)
+        prepared = self.target.prepare(self.read_documents())
         if self._k_was_set and not self.target.carries_k:
             prepared = replace(prepared, warnings=[*prepared.warnings, _K_IS_NOT_SENT])
         if self._workspace.work_tree.sha is None or self._commit == self._workspace.work_tree:
             return prepared
-        untracked = self._corpus_and_untracked_path[1]
+        untracked = self._export_corpus()[1]
         borrowed = {
             "the target's settings": self._todays_settings,
             "the target's replies": prepared.from_work_tree,
@@ -154,8 +149,8 @@ class System:
             self._closed = True
             self.target.close()
 
-    @cached_property
-    def _corpus_and_untracked_path(self) -> tuple[str | None, Path | None]:
+    @once
+    def _export_corpus(self) -> tuple[str | None, Path | None]:
         if self._plan.corpus is None or self._todays_corpus is None:
             return None, None
         return corpus_at(

@@ -18,7 +18,6 @@ from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.earlier_names import carry_history_over
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.attempts import Manifest
 from rag_eval_pipeline.store.ledger import Role, Standing, Steadiness
 
@@ -85,16 +84,12 @@ class HeldTo:
         return replace(pool, attempts=later or pool.attempts[:1])
 
 
-def baseline_file(workspace: Workspace, plan: SuitePlan) -> Path | None:
-    """The committed baseline that this run is held to, if it is held to one."""
-    if chosen := workspace.options.baseline:
+def baseline_file(plan: SuitePlan, chosen: str | None = None) -> Path | None:
+    """The committed baseline that a run is held to, if any. `chosen` is its --baseline."""
+    if chosen:
         return Path(chosen).absolute() if chosen.endswith(".json") else None
-    return configured_baseline_file(workspace, plan)
-
-
-def configured_baseline_file(workspace: Workspace, plan: SuitePlan) -> Path | None:
     named = plan.config.baseline.file
-    return workspace.config.folder / named.replace("{suite}", plan.name) if named else None
+    return plan.folder / named.replace("{suite}", plan.name) if named else None
 
 
 def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None = None) -> HeldTo:
@@ -103,7 +98,7 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
     Raises LostError if the replies of the baseline or of an anchor are gone.
     """
     workspace, plan = attempts.workspace, attempts.suite.plan
-    named, file = workspace.options.baseline, baseline_file(workspace, plan)
+    named, file = workspace.options.baseline, baseline_file(plan, workspace.options.baseline)
     history = workspace.history(plan.name, attempts.ledger.records)
     bearings = history.bearings(commit, workspace.commit(named) if named and not file else None)
     place = bearings.place
@@ -133,7 +128,7 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
     else:
         held.first_on_branch = is_first_on_branch(history, bearings, commit)
         held.because = why_no_baseline(
-            history, bearings, workspace.repository, workspace.store.location()
+            history, bearings, workspace.repository, attempts.store.location()
         )
     if place.role == "branch" and sha:
         _hold_a_change(attempts, held, bearings, current)
@@ -145,7 +140,7 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
 def ask_what_is_missing(attempts: Attempts, commit: Commit, current: Manifest | None) -> HeldTo:
     """As `find_baseline`, after asking the commits that it needs, where they can be asked."""
     workspace, plan, notices = attempts.workspace, attempts.suite.plan, list[str]()
-    if not (baseline_file(workspace, plan) or workspace.options.monitor):
+    if not (baseline_file(plan, workspace.options.baseline) or workspace.options.monitor):
         notices += carry_history_over(attempts, commit, current)
     asked: set[str] = set()
     sha: str | None
@@ -262,7 +257,7 @@ def _filling(attempts: Attempts, held: HeldTo, pools: Iterator[Pool]) -> Iterato
 
     def asked(pool: object) -> set[str]:
         stored = pool.attempts if isinstance(pool, Pool) else ()
-        cases = (case for one in stored for case in attempts.workspace.cases(one.cases))
+        cases = (case for one in stored for case in attempts.archive.cases(one.cases))
         return {Request.of(case).key for case in cases}
 
     wanted = asked(held.baseline) & {Request.of(case).key for case in attempts.suite.cases}

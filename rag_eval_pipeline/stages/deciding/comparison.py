@@ -154,7 +154,9 @@ def compare_commit(
         errors=decision.errors,
         inherited=decision.inherited,
         notes=[*_pooling_notes(pool), *asked.notes, *_drift_notes(scorer, held, decision)],
-        footing=footing_of(scorer.workspace, commit, held, decision, graph),
+        footing=footing_of(
+            scorer.archive, scorer.workspace.repository, commit, held, decision, graph
+        ),
         extra_calls=asked.calls,
         notices=decision.notices,
         voided=decision.voided,
@@ -175,7 +177,7 @@ def compare_commit(
             result.notices.append("No case is shared with the baseline, so nothing was compared.")
         then = before.attempts[0] if before and before.attempts else attempt
         causes = diagnose(yardstick, pairing.before, scorer.context(then).documents)
-        result.earlier_rows = scorer.workspace.objects.put(
+        result.earlier_rows = scorer.archive.put(
             earlier_row(case, pairing.before, yardstick, causes.get(case.id))
             for case in yardstick.cases
             if case.id in pairing.before.replies
@@ -211,7 +213,7 @@ def _with_changed_documents(
     old, new = (
         {
             attempts.replies(attempt).translation.renames.get(one.id, one.id): digest(one.text)
-            for one in attempts.workspace.documents(attempt.corpus)
+            for one in attempts.archive.documents(attempt.corpus)
         }
         for attempt in both
     )

@@ -83,7 +83,7 @@ def _take_over_repeats(attempts: Attempts, held: HeldTo, own: Manifest) -> None:
         if attempt.addition and attempt.addition.kind == "repeat":
             place = {"id": unique_name(after=[own.id]), "suite": own.suite, "commit": own.commit}
             taken = replace(attempt, **place, resumed=(), addition=Addition("repeat", own.id))
-            write_manifest(attempts.workspace.store, taken)
+            write_manifest(attempts.store, taken)
 
 
 class _StoredAsker:
@@ -138,7 +138,7 @@ class _StoredAsker:
         if self._running != (attempts, commit):
             self.release()
             self._running = attempts, commit
-        if attempts.check(commit).fingerprint != lead.fingerprint:
+        if attempts.check(commit).fingerprint() != lead.fingerprint:
             raise RagEvalError(
                 "Its stored replies were made with other settings than today's.",
                 f"Evaluate it anew with: rag-eval run --commit {lead.commit[:10]}.",

@@ -48,7 +48,7 @@ def carry_history_over(attempts: Attempts, commit: Commit, current: Manifest | N
 def _likely_earlier_name(
     attempts: Attempts, commit: Commit, current: Manifest
 ) -> tuple[str, Manifest | None]:
-    workspace, store = attempts.workspace, attempts.workspace.store
+    workspace, store = attempts.workspace, attempts.store
     stored = {key.split("/")[1] for key in store.keys(LEDGER)} if commit.sha else set()
     today = {Request.of(case).key for case in attempts.suite.cases}
     found = []
@@ -59,7 +59,7 @@ def _likely_earlier_name(
         sha = next((sha for sha in evaluated if standings[sha].usable), None)
         for attempt in finished_attempts(store, name, sha)[:1] if sha else ():
             try:
-                then = {Request.of(case).key for case in workspace.cases(attempt.cases)}
+                then = {Request.of(case).key for case in attempts.archive.cases(attempt.cases)}
             except LostError:
                 continue
             if 2 * len(then & today) > len(then):

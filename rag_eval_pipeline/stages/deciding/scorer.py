@@ -23,12 +23,13 @@ class Scorer:
         self.attempts = attempts
         self.suite = attempts.suite
         self.workspace = attempts.workspace
+        self.archive = attempts.archive
         self._metrics = {metric.name: metric for metric in self.suite.metrics}
         self._columns: dict[tuple[str, Metric[Any], str], Column] = {}
 
     def yardstick(self, labels: str, only: Collection[str] | None = None) -> Yardstick:
         """The cases stored as `labels`, with the suite's metrics or `only` some of them."""
-        plan, cases = self.suite.plan, self.workspace.cases(labels) if labels else []
+        plan, cases = self.suite.plan, self.archive.cases(labels) if labels else []
         # Written reference answers can call for more metrics than the golden set does.
         metrics = [
             self._metrics.setdefault(metric.name, metric)
@@ -36,7 +37,7 @@ class Scorer:
             if only is None or metric.name in only
         ]
         allowed = plan.config.errors_allowed(len(cases))
-        ids = self.workspace.document_ids(self.suite.corpus) if self.suite.corpus else ()
+        ids = self.archive.document_ids(self.suite.corpus) if self.suite.corpus else ()
         return Yardstick(
             cases, metrics, plan.config.min_grade, allowed, self.suite.limited, labels, ids
         )
@@ -48,12 +49,12 @@ class Scorer:
     def context(self, attempt: Manifest | None) -> ScoringContext:
         return ScoringContext(
             self.suite.plan.config.min_grade,
-            lambda: self.attempts.replies(attempt).documents if attempt else None,
-            self.workspace.store,
+            lambda: self.attempts.replies(attempt).read_documents() if attempt else None,
+            self.archive.store,
             self.workspace.progress,
-            judge=lambda: self.attempts.models.judge,
-            assessor=lambda: self.attempts.models.assessor,
-            language=lambda: self.attempts.models.language,
+            judge=self.attempts.models.open_judge,
+            assessor=self.attempts.models.open_assessor,
+            language=self.attempts.models.find_language,
             target=attempt.target if attempt else {},
             matched_paths=lambda: self.attempts.replies(attempt).matched_paths if attempt else {},
         )
@@ -88,7 +89,7 @@ class Scorer:
         cases = [case for case in yardstick.cases if every_case or outcomes[case.id]]
         side = Side(
             name=pool.commit,
-            cases_then=self.workspace.cases(first.cases),
+            cases_then=self.archive.cases(first.cases),
             replies={id_: own[0].reply for id_, own in outcomes.items() if own},
             scores={
                 one.name: self.score(first, one, yardstick, cases) for one in yardstick.metrics
@@ -132,7 +133,7 @@ class Scorer:
         then = {
             case.id: case
             for attempt in reversed([first, *others])
-            for case in self.workspace.cases(attempt.cases)
+            for case in self.archive.cases(attempt.cases)
         }
         return Side(
             *(alone.name, list(then.values()), replies, scores, alone.settings),

@@ -32,7 +32,7 @@ def score_layer(
     suite, attempt = scorer.suite, replies.attempt
     if attempt is None:
         raise RagEvalError("There are no replies to score.", "Materialize the whole suite.")
-    labels = answer_labels(scorer.workspace, suite, truth) if truth else suite.content
+    labels = answer_labels(scorer.archive, suite, truth) if truth else suite.content
     yardstick, context = scorer.yardstick(labels), scorer.context(attempt)
     cases, outcomes = yardstick.cases, scorer.attempts.replies(attempt).of(yardstick.cases)
     metrics = [metric for metric in yardstick.metrics if metric.layer == layer]
@@ -91,10 +91,10 @@ def adopt_layers(
 
 def todays_yardstick(scorer: Scorer, pool: Pool) -> Yardstick:
     """What a run would score `pool` by, for the commands that read the store."""
-    workspace, suite, labels = scorer.workspace, scorer.suite, scorer.suite.content
+    archive, suite, labels = scorer.archive, scorer.suite, scorer.suite.content
     if any(metric.layer == "answer" for metric in suite.metrics):
-        writer = ReferenceWriter(workspace, scorer.attempts.models, suite.plan.entry)
-        labels = answer_labels(workspace, suite, build_ground_truth(workspace, suite, writer))
+        writer = ReferenceWriter(archive.store, scorer.attempts.models, suite.plan.entry)
+        labels = answer_labels(archive, suite, build_ground_truth(archive, suite, writer))
     yardstick, kept = scorer.yardstick(labels), []
     for layer in suite.plan.layers:
         outcomes = scorer.attempts.replies(pool.attempts[0]).of(yardstick.cases)

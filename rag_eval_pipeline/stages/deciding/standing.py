@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.graph.summary import DIFF, GraphFacts
 from rag_eval_pipeline.history.levels import Recorded, level_of
 from rag_eval_pipeline.history.standings import overturned
@@ -13,7 +13,7 @@ from rag_eval_pipeline.stages.deciding.baselines import HeldTo
 from rag_eval_pipeline.stages.deciding.terms import failed_gates
 from rag_eval_pipeline.stages.results import ComparisonResult, Footing
 from rag_eval_pipeline.stages.run_options import running_in_ci
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive
 from rag_eval_pipeline.store.ledger import Failure, Record
 from rag_eval_pipeline.verdict.decide import Decision
 from rag_eval_pipeline.verdict.gains import gains_over
@@ -44,7 +44,12 @@ def with_onsets(decision: Decision, held: HeldTo, commit: str) -> list[GateResul
 
 
 def footing_of(
-    workspace: Workspace, commit: Commit, held: HeldTo, decision: Decision, graph: GraphFacts
+    archive: Archive,
+    repository: Repository | None,
+    commit: Commit,
+    held: HeldTo,
+    decision: Decision,
+    graph: GraphFacts,
 ) -> Footing:
     footing, history, bearings = Footing(steadiness=learned(decision)), held.history, held.bearings
     footing.branch = bearings.place.branch if bearings else ""
@@ -54,11 +59,11 @@ def footing_of(
     reached = next((at for at, sha in enumerate(ancestors, 1) if sha in held.standings), None)
     footing.previous = bearings.bar.previous
     footing.tree, footing.follows = history.tree(commit.key), ancestors[:reached]
-    footing.is_shared = running_in_ci() or _is_pushed(workspace, commit.key, footing.branch)
+    footing.is_shared = running_in_ci() or _is_pushed(repository, commit.key, footing.branch)
     if not isinstance(held.baseline, Pool | None):
         # A committed baseline takes history's place.
         return footing
-    footing.level = workspace.objects.put([level_of(decision)])
+    footing.level = archive.put([level_of(decision)])
     names = [DIFF, *(metric.name for metric in decision.yardstick.metrics)]
     marks = [(anchor.commit, anchor.holds(names)) for anchor, _ in held.anchors]
     if held.role != "main" and held.baseline:
@@ -69,9 +74,8 @@ def footing_of(
     return footing
 
 
-def _is_pushed(workspace: Workspace, sha: str, branch: str) -> bool:
+def _is_pushed(repository: Repository | None, sha: str, branch: str) -> bool:
     """Without a remote, this clone's branch is the team's."""
-    repository = workspace.repository
     remote = repository.remote() if repository else None
     tip = repository.resolve(f"refs/remotes/{remote}/{branch}") if repository and remote else None
     return repository is None or tip is None or repository.merge_base(sha, tip) == sha

@@ -98,5 +98,5 @@ def former_gates(attempts: Attempts, held: HeldTo) -> Sequence[Gate] | None:
 def failed_gates(attempts: Attempts, entry: Entry) -> list[GateResult]:
     """As that run's report has them."""
     key = attempts.ledger.read(entry).reports.get(DATA_KIND)
-    report = read_document(attempts.workspace.store, key, SuiteReport) if key else None
+    report = read_document(attempts.store, key, SuiteReport) if key else None
     return [gate for gate in (report.summary.gates if report else ()) if gate.verdict == "fail"]

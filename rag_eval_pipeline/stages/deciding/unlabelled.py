@@ -86,7 +86,7 @@ def _could_change(gate: Gate, failing: Sequence[str], current: Stored, first: De
 def _new_documents(sides: Sequence[Stored]) -> set[str]:
     """Empty unless the corpus of both the commit and its baseline is known."""
     corpora = [
-        scorer.attempts.replies(attempt).documents
+        scorer.attempts.replies(attempt).read_documents()
         for scorer, pool in sides[:2]
         for attempt in pool.attempts[:1]
     ]
@@ -171,7 +171,7 @@ def _values(
             f"The assessor cannot read {unknown:,} of {len(texts):,} results. Have the target "
             "return their text, or give the suite a 'corpus'."
         )
-    assessor, questions = scorer.attempts.models.assessor, {one.question for one in passages}
+    assessor, questions = scorer.attempts.models.open_assessor(), {one.question for one in passages}
     doubts = assessor.warnings(list(questions), pool.attempts[0].target)
     warnings += [f"unlabelled: {doubt}" for doubt in doubts]
     values = {}

@@ -77,8 +77,8 @@ class GraphObserver:
             golden=redact_record(run_golden(loaded)) if run_golden else None,
             warnings=loaded.warnings,
         )
-        write_document(workspace.store, taken.report, sorted_json(reports))
-        write_document(workspace.store, stem + _CENSUS, taken)
+        write_document(workspace.open_store(), taken.report, sorted_json(reports))
+        write_document(workspace.open_store(), stem + _CENSUS, taken)
         return taken
 
     def observe_if_new(self, commit: Commit) -> None:
@@ -142,7 +142,7 @@ class GraphObserver:
     def _facts(self, census: GraphCensus, baseline: str | None, file: str | None) -> GraphFacts:
         summary = GraphSummary(
             source=census.source,
-            report=self.workspace.store.location(census.report),
+            report=self.workspace.open_store().location(census.report),
             tenants=census.tenants,
             failures=census.failures,
             golden=census.golden if self.options.cases else None,
@@ -194,7 +194,7 @@ class GraphObserver:
 
     def _latest(self, commit: str, other_than: str = "") -> GraphCensus | None:
         """The newest census of the commit's own graph; failing that, the newest."""
-        store, fallback = self.workspace.store, None
+        store, fallback = self.workspace.open_store(), None
         names = reversed(Ledger(store, self.suite).names)
         for key in reversed(
             [key for name in names for key in store.keys(f"graphs/{name}/{commit}")]
@@ -224,7 +224,7 @@ class GraphObserver:
         return stored
 
     def _counts(self, census: GraphCensus) -> list[TenantCounts]:
-        store = self.workspace.store
+        store = self.workspace.open_store()
         content = store.get(census.report)
         if content is None:
             raise damaged(store, census.report, "it is missing")

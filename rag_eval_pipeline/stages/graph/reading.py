@@ -77,7 +77,7 @@ def golden_runner(
             folder=folder,
             scratch=workspace.new_scratch(),
             k=_UNUSED_K,
-            store=workspace.store,
+            store=workspace.open_store(),
             progress=workspace.progress,
         )
 

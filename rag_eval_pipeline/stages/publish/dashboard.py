@@ -142,7 +142,7 @@ def rebuild_dashboard(workspace: Workspace) -> str:
     Whoever writes last then finds the ledger as the page shows it, or writes again. So runs
     that finish together need no lock, and lose no entry.
     """
-    store, branches = workspace.store, Branches(workspace.config, workspace.repository)
+    store, branches = workspace.open_store(), Branches(workspace.config, workspace.repository)
     listed = store.keys(LEDGER)
     for _ in range(_MOST_ROUNDS):
         _write(workspace, branches, sorted({key.split("/")[1] for key in listed}))
@@ -157,7 +157,7 @@ def has_history(store: Store) -> bool:
 
 
 def _write(workspace: Workspace, branches: Branches, suites: Sequence[str]) -> None:
-    store = workspace.store
+    store = workspace.open_store()
     records, index = Records(store), _read_index(store)
     records.known = {key: upgraded(record) for key, record in index.records.items()}
     histories = {suite: workspace.history(suite, records) for suite in suites}

@@ -188,7 +188,7 @@ def _add_comparison(
         row.scores[CHECKS] = CaseScore("scored", 0.0, False, f"in another reply, {broken[row.id]}")
         row.passed[summary.metrics[CHECKS].layer], row.cause = False, "broke a check"
     if comparison.earlier_rows:
-        stored = scorer.workspace.objects.get(comparison.earlier_rows, EarlierRow)
+        stored = scorer.archive.get(comparison.earlier_rows, EarlierRow)
         earlier = {row.id: row for row in stored}
         for row in rows:
             row.before = earlier.get(row.id)
@@ -326,7 +326,7 @@ def resolve_ids(
         )
     if attempt.corpus is not None:
         renames = opened.translation.renames
-        known = {renames.get(id_, id_) for id_ in attempts.workspace.document_ids(attempt.corpus)}
+        known = {renames.get(id_, id_) for id_ in attempts.archive.document_ids(attempt.corpus)}
         labels = {id_ for case in cases for id_, grade in case.relevant.items() if grade > 0}
         returned = {one.id for _, reply in replies for one in reply.sources or () if one.id}
         shares = IdResolution(_share(labels, known), _share(returned, known))

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import RagEvalError
-from rag_eval_pipeline.git import Commit, GitError
+from rag_eval_pipeline.git import Commit, GitError, Repository
 from rag_eval_pipeline.graph.summary import trend_figures
 from rag_eval_pipeline.records import Case, Document, Reply
 from rag_eval_pipeline.reports.changes import drops, move_table
@@ -48,24 +48,23 @@ def build_report(
     results: Sequence[StageResult],
 ) -> SuiteReport:
     """`results` are those of every step, for their errors and warnings."""
-    workspace = scorer.workspace
+    archive, repository = scorer.archive, scorer.workspace.repository
     summary, rows = gather_findings(scorer, layers, comparison, results)
-    describe_baseline(workspace, scorer.suite.plan.name, commit, summary)
+    describe_baseline(archive.store, repository, scorer.suite.plan.name, commit, summary)
     summary.questions = questions_named(summary, rows)
-    report = new_report(workspace, scorer.suite.plan.name, commit, summary)
-    report.cases, report.titles = rows, _titles(workspace.documents(scorer.suite.corpus), rows)
+    report = new_report(repository, scorer.suite.plan.name, commit, summary)
+    report.cases, report.titles = rows, _titles(archive.documents(scorer.suite.corpus), rows)
     current = next((layer.attempt for layer in layers if not layer.error), None)
     key = comparison.baseline_attempt
-    earlier = read_document(workspace.store, key, Manifest) if key else None
+    earlier = read_document(archive.store, key, Manifest) if key else None
     show_evidence(scorer.attempts, report, earlier, current)
     return report
 
 
 def new_report(
-    workspace: Workspace, suite: str, commit: Commit, summary: SuiteSummary
+    repository: Repository | None, suite: str, commit: Commit, summary: SuiteSummary
 ) -> SuiteReport:
     """A report that has no cases yet."""
-    repository = workspace.repository
     return SuiteReport(
         suite=suite,
         commit_sha=commit.key,
@@ -89,7 +88,7 @@ def _titles(documents: Iterable[Document], rows: Sequence[CaseRow]) -> dict[str,
 def publish_report(
     workspace: Workspace, commit: Commit, report: SuiteReport, comparison: ComparisonResult
 ) -> ReportResult:
-    store, summary, restated = workspace.store, report.summary, list[ReportResult]()
+    store, summary, restated = workspace.open_store(), report.summary, list[ReportResult]()
     keys = publish(store, report)
     if commit.reproducible and not summary.limited:
         role: Role = "monitor" if summary.monitoring else comparison.role
@@ -97,7 +96,9 @@ def publish_report(
         restated = follow_up(workspace, report.suite, summary.warnings)
     if problem := store.unpublished():
         summary.add_error(redact(problem))
-    return replace(_result(store, report, keys), restated=restated)
+    result = replace(_result(store, report, keys), restated=restated)
+    _add_to_step_summary(result.markdown, summary.warnings)
+    return result
 
 
 def follow_up(workspace: Workspace, suite: str, warnings: list[str]) -> list[ReportResult]:
@@ -105,7 +106,7 @@ def follow_up(workspace: Workspace, suite: str, warnings: list[str]) -> list[Rep
 
     Returns the restated reports. What cannot be done is added to `warnings`, and fails no run.
     """
-    store, restated = workspace.store, list[ReportResult]()
+    store, restated = workspace.open_store(), list[ReportResult]()
     try:
         history = workspace.history(suite)
         for report, record in outdated_reports(store, history):
@@ -180,7 +181,7 @@ def _failures(summary: SuiteSummary) -> dict[str, Failure]:
     }
 
 
-def add_to_step_summary(markdown: str, warnings: list[str]) -> None:
+def _add_to_step_summary(markdown: str, warnings: list[str]) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(path).open("a", encoding="utf-8") as page:
@@ -196,13 +197,13 @@ _MOST_FILES = 100
 
 
 def describe_baseline(
-    workspace: Workspace, suite: str, commit: Commit, summary: SuiteSummary
+    store: Store, repository: Repository | None, suite: str, commit: Commit, summary: SuiteSummary
 ) -> None:
     """Add them to `summary`. What a shallow clone does not hold is left empty."""
-    baseline, repository = summary.baseline_sha, workspace.repository
+    baseline = summary.baseline_sha
     if baseline is None:
         return
-    summary.baseline_report = newest_page(workspace.store, suite, baseline)
+    summary.baseline_report = newest_page(store, suite, baseline)
     if repository is None or commit.sha is None:
         return
     try:
@@ -236,4 +237,4 @@ def _retrieved(attempts: Attempts, attempt: Manifest | None) -> Retrieved:
     def reply(case: Case) -> Reply | None:
         return next((one.reply for one in attempts.replies(attempt).of([case])[case.id]), None)
 
-    return Retrieved(reply, lambda: attempts.replies(attempt).documents)
+    return Retrieved(reply, lambda: attempts.replies(attempt).read_documents())

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
+from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.inputs.cases import GoldenSet, read_cases
 from rag_eval_pipeline.inputs.id_map import Translate, build_id_map
+from rag_eval_pipeline.inputs.label_file import read_labels
 from rag_eval_pipeline.inputs.labels import ResolvedLabels, renamed_pages, resolve_labels
 from rag_eval_pipeline.inputs.passages import find_passages
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
@@ -18,9 +20,14 @@ from rag_eval_pipeline.stages.suite.checks import (
     with_gradable_rubrics,
 )
 from rag_eval_pipeline.stages.suite.corpus import git_renames
+from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.suite.reviewed import with_reviewed_labels
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.suite.reviewed import (
+    label_path,
+    under_todays_ids,
+    with_reviewed_labels,
+)
+from rag_eval_pipeline.stages.workspace import Archive, Workspace
 from rag_eval_pipeline.targets.file import without_replies
 from rag_eval_pipeline.verdict.statistics import grouping_warnings
 
@@ -33,13 +40,19 @@ def load_cases(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | Non
     """Raises for a golden set that cannot be used, and for a gate that it makes pointless."""
     # Metrics that a suite names may read the metadata, or need no label.
     golden = _read(workspace, plan, corpus).settled(needs_labels=plan.config.metrics is None)
-    on_assertions = skipped_assertions(workspace, plan, golden)
+    archive, repository = workspace.open_archive(), workspace.repository
+    models = SuiteModels(workspace, plan.config, plan.entry)
+    on_assertions = skipped_assertions(models, plan, golden)
     content = corpus.content if corpus else None
-    cases, warnings = _resolved(workspace, plan, _picked(golden.cases, plan), content)
-    cases, remarks = with_reviewed_labels(workspace, plan, cases, content)
-    warnings += remarks
-    cases, on_checks = with_checks(workspace, plan, cases, content)
-    cases, on_rubrics = with_gradable_rubrics(workspace, plan, cases)
+    cases, warnings = _resolved(archive, repository, plan, _picked(golden.cases, plan), content)
+    path = label_path(workspace.config, plan)
+    labels = under_todays_ids(archive, repository, plan, content, read_labels(path))
+    cases, remarks = (
+        with_reviewed_labels(cases, labels, archive.documents(content)) if labels else (cases, [])
+    )
+    warnings += [f"{path.name}: {remark}" for remark in remarks]
+    cases, on_checks = with_checks(archive, plan, cases, content)
+    cases, on_rubrics = with_gradable_rubrics(models, plan, cases)
     warnings += [*on_assertions, *on_checks, *on_rubrics, *grouping_warnings(cases)]
     for gate in plan.gates:
         for rule in gate.rules:
@@ -51,7 +64,7 @@ def load_cases(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | Non
         )
         cases = cases[:limit]
     return CasesResult(
-        content=workspace.put_cases(cases),
+        content=archive.put_cases(cases),
         count=len(cases),
         columns=dict(golden.columns),
         limited=limit is not None,
@@ -61,20 +74,24 @@ def load_cases(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | Non
 
 
 def _resolved(
-    workspace: Workspace, plan: SuitePlan, cases: list[Case], corpus: str | None
+    archive: Archive,
+    repository: Repository | None,
+    plan: SuitePlan,
+    cases: list[Case],
+    corpus: str | None,
 ) -> tuple[list[Case], list[str]]:
     """The cases with their labels in the corpus's ids, and warnings."""
-    documents, warnings = workspace.documents(corpus), []
+    documents, warnings = archive.documents(corpus), []
     if plan.config.labels == "documents":
         cases = [replace(case, relevant_chunks={}) if case.relevant else case for case in cases]
-    known = workspace.document_ids(corpus) if corpus else set()
+    known = archive.document_ids(corpus) if corpus else set()
     if plan.config.id_map:
-        rules = build_id_map(plan.config.id_map, "labels", workspace.config.folder)
+        rules = build_id_map(plan.config.id_map, "labels", plan.folder)
         cases = _relabelled(cases, lambda id_: id_ if id_ in known else rules(id_))
     if corpus:
         resolved = resolve_labels(cases, documents)
         if resolved.missing:
-            moved = git_renames(workspace, plan, None, known)
+            moved = git_renames(repository, plan, None, known)
             if stale := [id_ for ids in resolved.missing.values() for id_ in ids if id_ in moved]:
                 resolved = resolve_labels(
                     _relabelled(cases, lambda id_: moved.get(id_, id_)), documents
@@ -124,8 +141,8 @@ def _read(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | None) ->
     if plan.cases is not None:
         target = plan.target.options if plan.target else None
         return read_cases(
-            without_replies(plan.cases, target, workspace.config.folder),
-            workspace.config.folder,
+            without_replies(plan.cases, target, plan.folder),
+            plan.folder,
             force_download=workspace.options.force_download,
             progress=workspace.progress,
         )
@@ -135,7 +152,9 @@ def _read(workspace: Workspace, plan: SuitePlan, corpus: CorpusResult | None) ->
             f"The suite '{plan.name}' has no cases, and its corpus brings none.",
             "Add 'cases' with the path of a golden set.",
         )
-    return GoldenSet(workspace.cases(own.content), own.columns, warnings=own.warnings)
+    return GoldenSet(
+        workspace.open_archive().cases(own.content), own.columns, warnings=own.warnings
+    )
 
 
 def _picked(cases: Sequence[Case], plan: SuitePlan) -> list[Case]:

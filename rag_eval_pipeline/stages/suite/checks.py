@@ -24,16 +24,16 @@ from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.records import FILTER, LISTED_CHECKS, ON_CALLS, Case, Check
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive
 
 
 def with_checks(
-    workspace: Workspace, plan: SuitePlan, cases: Sequence[Case], corpus: str | None
+    archive: Archive, plan: SuitePlan, cases: Sequence[Case], corpus: str | None
 ) -> tuple[list[Case], list[str]]:
     """The cases with `checks` filled in, and warnings. Raises for a check that cannot look."""
     shared = _valid(plan)
     names = dict.fromkeys([*shared.forbidden, *(id_ for case in cases for id_ in case.forbidden)])
-    ids = _forbidden_ids(workspace, plan, list(names), corpus) if names else {}
+    ids = _forbidden_ids(archive, plan, list(names), corpus) if names else {}
 
     def checks_of(owner: Case | ChecksConfig) -> Iterator[Check]:
         for kind in LISTED_CHECKS:
@@ -62,7 +62,7 @@ def _filter_checks(case: Case, excused: Set[str]) -> Iterator[Check]:
             yield Check(FILTER, {name: wanted})
 
 
-def skipped_assertions(workspace: Workspace, plan: SuitePlan, golden: GoldenSet) -> list[str]:
+def skipped_assertions(models: SuiteModels, plan: SuitePlan, golden: GoldenSet) -> list[str]:
     """A warning of those that `checks.skip` names. Raises for any other that cannot be run."""
     skip = plan.config.checks.skip
     kinds = Counter(check.type for case in golden.cases for check in with_members(case.assertions))
@@ -74,7 +74,7 @@ def skipped_assertions(workspace: Workspace, plan: SuitePlan, golden: GoldenSet)
         try:
             if (metric := metric_of(kind)) and not _is_skipped(kind, skip):
                 metric.check()
-                SuiteModels(workspace, plan.config, plan.entry).check([metric])
+                models.check([metric])
         except ConfigError as error:
             obstacles[kind] = f"'{kind}': {error}"
     if obstacles:
@@ -106,7 +106,7 @@ def _without(checks: Sequence[Check], skip: Sequence[str]) -> Iterator[Check]:
 
 
 def with_gradable_rubrics(
-    workspace: Workspace, plan: SuitePlan, cases: list[Case]
+    models: SuiteModels, plan: SuitePlan, cases: list[Case]
 ) -> tuple[list[Case], list[str]]:
     """Rubrics that nothing will grade become metadata, with a warning."""
     count = sum(bool(case.rubric) for case in cases)
@@ -114,7 +114,7 @@ def with_gradable_rubrics(
         return cases, []
     if plan.config.metrics is not None:
         remedy = f"Add '{RUBRIC}' to the suite's 'metrics'."
-    elif not isinstance(SuiteModels(workspace, plan.config, plan.entry).judge, ModelJudge):
+    elif not isinstance(models.open_judge(), ModelJudge):
         remedy = "That needs a language model: set 'llm' or 'judge', or pass --provider."
     else:
         return cases, []
@@ -143,20 +143,20 @@ def _valid(plan: SuitePlan) -> ChecksConfig:
 
 
 def _forbidden_ids(
-    workspace: Workspace, plan: SuitePlan, names: Sequence[str], corpus: str | None
+    archive: Archive, plan: SuitePlan, names: Sequence[str], corpus: str | None
 ) -> dict[str, tuple[str, ...]]:
     """For each name, the ids that it stands for. One that fits several documents forbids all."""
-    folder, rules = workspace.config.folder, plan.config.id_map
+    folder, rules = plan.folder, plan.config.id_map
     # A forbidden id may be written as the labels are, or as the target returns it.
     maps = [build_id_map(rules, "labels", folder), build_id_map(rules, "returned", folder)]
-    known = workspace.document_ids(corpus) if corpus else set()
+    known = archive.document_ids(corpus) if corpus else set()
     forms = {
         name: [name] if name in known else list(dict.fromkeys([name, *(to(name) for to in maps)]))
         for name in names
     }
     if not corpus:
         return {name: tuple(filter(None, own)) for name, own in forms.items()}
-    fits = match_names({one for own in forms.values() for one in own}, workspace.documents(corpus))
+    fits = match_names({one for own in forms.values() for one in own}, archive.documents(corpus))
     ids = {
         name: tuple(sorted({i for one in own for i in fits[one]})) for name, own in forms.items()
     }

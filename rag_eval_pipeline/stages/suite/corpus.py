@@ -4,30 +4,31 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from rag_eval_pipeline.errors import InputError
-from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.inputs.corpus import Corpus, CorpusOptions, open_corpus
 from rag_eval_pipeline.inputs.sources import local_path
+from rag_eval_pipeline.progress import Progress
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.stages.results import CasesResult, CorpusResult
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive, Workspace
 from rag_eval_pipeline.store.parts import Series
 
 
 def read_corpus(workspace: Workspace, plan: SuitePlan, options: CorpusOptions) -> CorpusResult:
     """The work tree's corpus, and the cases that it brings where the suite names none."""
     # A store that cannot be reached should be found before a long download.
-    workspace.store  # noqa: B018
+    archive = workspace.open_archive()
     corpus = open_corpus(
         options,
         workspace.config.folder,
         force_download=workspace.options.force_download,
         progress=workspace.progress,
     )
-    result = _store(workspace, plan.name, corpus)
+    result = _store(archive, workspace.progress, plan.name, corpus)
     if plan.cases is None and (golden := corpus.cases()):
         result.own_cases = CasesResult(
-            content=workspace.put_cases(golden.cases),
+            content=archive.put_cases(golden.cases),
             count=len(golden.cases),
             columns=golden.columns,
             warnings=golden.warnings,
@@ -35,18 +36,18 @@ def read_corpus(workspace: Workspace, plan: SuitePlan, options: CorpusOptions) -
     return result
 
 
-def _store(workspace: Workspace, suite: str, corpus: Corpus) -> CorpusResult:
+def _store(archive: Archive, progress: Progress, suite: str, corpus: Corpus) -> CorpusResult:
     count = 0
 
     def counted() -> Iterator[Document]:
         nonlocal count
-        with workspace.progress.task("Reading the corpus") as advance:
+        with progress.task("Reading the corpus") as advance:
             for document in corpus.documents():
                 count += 1
                 advance(1)
                 yield document
 
-    content = workspace.objects.put(counted(), Series.of_corpora(suite))
+    content = archive.put(counted(), Series.of_corpora(suite))
     return CorpusResult(content=content, documents=count, warnings=list(corpus.warnings))
 
 
@@ -64,7 +65,8 @@ def corpus_at(
         return today, path
     try:
         moved = options.model_copy(update={"source": str(exported), "checksum": None})
-        return _store(workspace, suite, open_corpus(moved, workspace.config.folder)).content, None
+        corpus = open_corpus(moved, workspace.config.folder)
+        return _store(workspace.open_archive(), workspace.progress, suite, corpus).content, None
     except InputError as error:
         raise InputError(
             f"The corpus cannot be read as commit {commit.sha[:10]} has it. "
@@ -77,16 +79,15 @@ def corpus_at(
 
 
 def git_renames(
-    workspace: Workspace, plan: SuitePlan, since: str | None, known: Collection[str]
+    repository: Repository | None, plan: SuitePlan, since: str | None, known: Collection[str]
 ) -> dict[str, str]:
     """Old id to today's, where ids are paths: within the corpus's folder, or else the repository.
 
     `known` are today's ids. A name that is still in use is never taken for another's old name.
     """
-    repository = workspace.repository
     if repository is None or repository.resolve(since or "HEAD") is None:
         return {}
-    folder = local_path(plan.corpus, workspace.config.folder) if plan.corpus else repository.root
+    folder = local_path(plan.corpus, plan.folder) if plan.corpus else repository.root
     within = repository.relative(folder) if folder and folder.is_dir() else None
     if within is None:
         return {}

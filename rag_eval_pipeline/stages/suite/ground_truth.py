@@ -19,7 +19,8 @@ from rag_eval_pipeline.records import Case, Document, digest
 from rag_eval_pipeline.stages.results import GroundTruthResult
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.suite import Suite
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive
+from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import FORMAT, read_document, write_document
 
 _TASK = "ground_truth"
@@ -64,7 +65,7 @@ class WrittenReferences:
 
 @dataclass
 class ReferenceWriter:
-    workspace: Workspace
+    store: Store
     models: SuiteModels
     # The suite's key under `suites`. Its variants share their answers.
     entry: str
@@ -76,7 +77,7 @@ class ReferenceWriter:
         references = WrittenReferences()
         if not sources:
             return references
-        stored, model = self._read(), self._model
+        stored, model = self._read(), self._open_model()
         if model and self.generating and not self.models.is_named and _is_absent(model, sources):
             model = None
         failures = self._write(model, sources, stored) if model else {}
@@ -111,7 +112,7 @@ class ReferenceWriter:
         return references
 
     def count_calls(self, sources: Sources) -> int:
-        if (model := self._model) is None:
+        if (model := self._open_model()) is None:
             return 0
         stored = self._read()
         due = self._due(model, sources, stored)
@@ -149,19 +150,18 @@ class ReferenceWriter:
         if not all(stored.answers.get(subject) == one for subject, one in written.items()):
             # Read again, for what another run has added in the meantime.
             stored.answers = self._read().answers | written
-            write_document(self.workspace.store, self._key, stored)
+            write_document(self.store, self._key, stored)
         return failures
 
-    @property
-    def _model(self) -> LanguageModel | None:
-        return self.models.llm_or_ollama if self.generating else self.models.llm
+    def _open_model(self) -> LanguageModel | None:
+        return self.models.open_llm_or_ollama() if self.generating else self.models.open_llm()
 
     @property
     def _key(self) -> str:
         return f"references/{self.entry}.json"
 
     def _read(self) -> _AnswerFile:
-        return read_document(self.workspace.store, self._key, _AnswerFile) or _AnswerFile()
+        return read_document(self.store, self._key, _AnswerFile) or _AnswerFile()
 
 
 def _is_absent(model: LanguageModel, sources: Sources) -> bool:
@@ -204,12 +204,12 @@ _SENTENCES = 2
 
 
 def build_ground_truth(
-    workspace: Workspace, suite: Suite, writer: ReferenceWriter
+    archive: Archive, suite: Suite, writer: ReferenceWriter
 ) -> GroundTruthResult:
-    min_grade, store = suite.plan.config.min_grade, workspace.store
-    references = writer.write(source_documents(workspace, suite))
+    min_grade, store = suite.plan.config.min_grade, archive.store
+    references = writer.write(source_documents(archive, suite))
     written = [references.apply(case) for case in suite.cases]
-    answered = extract_answers(written, workspace.documents(suite.corpus), min_grade)
+    answered = extract_answers(written, archive.documents(suite.corpus), min_grade)
     key = f"exports/{suite.plan.name}/ground_truth.json"
     rows = [
         _exported(case, min_grade) | references.provenance(case)
@@ -218,7 +218,7 @@ def build_ground_truth(
     ]
     write_document(store, key, rows)
     return GroundTruthResult(
-        content=workspace.put_cases(answered),
+        content=archive.put_cases(answered),
         cases=suite.content,
         corpus=suite.corpus,
         origins=Counter(case.answer_origin if case.answers else "none" for case in answered),
@@ -227,7 +227,7 @@ def build_ground_truth(
     )
 
 
-def answer_labels(workspace: Workspace, suite: Suite, truth: GroundTruthResult) -> str:
+def answer_labels(archive: Archive, suite: Suite, truth: GroundTruthResult) -> str:
     """The hash of the cases that answers are scored by.
 
     Extracted sentences are a weak reference. Unless metrics are named, they dilute no real ones.
@@ -235,19 +235,19 @@ def answer_labels(workspace: Workspace, suite: Suite, truth: GroundTruthResult) 
     given = truth.origins.keys() - {"extracted", "none"}
     if suite.plan.config.metrics is not None or not given or "extracted" not in truth.origins:
         return truth.content
-    return workspace.put_cases(
+    return archive.put_cases(
         [
             replace(case, answers=()) if case.answer_origin == "extracted" else case
-            for case in workspace.cases(truth.content)
+            for case in archive.cases(truth.content)
         ]
     )
 
 
-def source_documents(workspace: Workspace, suite: Suite) -> list[tuple[Case, list[Document]]]:
+def source_documents(archive: Archive, suite: Suite) -> list[tuple[Case, list[Document]]]:
     """The cases that lack an answer, each with the documents that it can be written from."""
     sources = [(case, answer_sources(case, suite.plan.config.min_grade)) for case in suite.cases]
     needed = {id_ for _, ids in sources for id_ in ids}
-    documents = workspace.documents(suite.corpus) if needed else ()
+    documents = archive.documents(suite.corpus) if needed else ()
     found = {one.id: one for one in documents if one.id in needed and one.text.strip()}
     held = ((case, [found[id_] for id_ in ids if id_ in found]) for case, ids in sources)
     return [(case, own) for case, own in held if own and case.question.strip()]

@@ -19,7 +19,7 @@ from rag_eval_pipeline.models.languages import language_of
 from rag_eval_pipeline.options import parse_options
 from rag_eval_pipeline.records import Case
 from rag_eval_pipeline.stages.suite.language import case_texts, steady_language
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Workspace, once
 
 _NAME_ONE = "Set 'llm' in the configuration, or pass --provider."
 
@@ -49,23 +49,23 @@ class SuiteModels:
         if cases:
             self._cases, self._are_the_suites = cases, are_the_suites
 
-    @cached_property
-    def language(self) -> str:
+    @once
+    def find_language(self) -> str:
         """That of the cases, as an ISO code."""
         if self._are_the_suites:
-            return steady_language(self._workspace.store, self._entry, self._cases)
+            return steady_language(self._workspace.open_store(), self._entry, self._cases)
         return language_of(case_texts(self._cases))
 
-    @cached_property
-    def llm(self) -> LanguageModel | None:
+    @once
+    def open_llm(self) -> LanguageModel | None:
         """None unless a provider is named."""
         return self._open(self._llm_block, self._configured("llm")[1])
 
-    @cached_property
-    def llm_or_ollama(self) -> LanguageModel:
+    @once
+    def open_llm_or_ollama(self) -> LanguageModel:
         """For the commands that do nothing but write with a model."""
-        if self._llm_block.get("provider") and self.llm:
-            return self.llm
+        if self._llm_block.get("provider") and (named := self.open_llm()):
+            return named
         where = self._configured("llm")[1]
         block = overlaid(self._llm_block, {**self._flags, "provider": "ollama"}, where)
         return cast(LanguageModel, self._open(block, where))
@@ -74,8 +74,8 @@ class SuiteModels:
     def is_named(self) -> bool:
         return bool(self._llm_block.get("provider") or self._llm_block.get("model"))
 
-    @cached_property
-    def judge(self) -> Judge:
+    @once
+    def open_judge(self) -> Judge:
         given, where = self._configured("judge")
         own = {"provider": given} if isinstance(given, str) else dict(given or {})
         options = self._workspace.options
@@ -89,7 +89,7 @@ class SuiteModels:
         if own and not is_local:
             block = overlaid(self._llm_block, own, where, variables=False)
             model = self._open(overlaid(block, flags, where, variables=False), where)
-        model = model or self.llm
+        model = model or self.open_llm()
         if model is None:
             return self._local({}, where)
         listed = (self._suite and self._suite.metrics) or ()
@@ -97,37 +97,37 @@ class SuiteModels:
         covers = COVERAGE in (str(name).casefold() for name in names)
         return ModelJudge(model, self._local({}, where), one_reading=covers)
 
-    @cached_property
-    def assessor(self) -> Assessor:
+    @once
+    def open_assessor(self) -> Assessor:
         """Local unless the suite asks for its language model, which costs a call a passage."""
         given, workspace = self._suite.assessor if self._suite else "local", self._workspace
         if given == "llm":
-            if self.llm is None:
+            if (llm := self.open_llm()) is None:
                 raise ConfigError(
                     f"suites.{self._entry}: 'assessor: llm' needs a language model.", _NAME_ONE
                 )
-            return ModelAssessor(self.llm)
+            return ModelAssessor(llm)
         options = given if isinstance(given, AssessorConfig) else AssessorConfig()
         return LocalAssessor(
             options,
             workspace.config.folder,
-            workspace.store,
+            workspace.open_store(),
             workspace.progress,
-            lambda: self.language,
+            self.find_language,
         )
 
     def check(self, metrics: Iterable[Metric[Any]]) -> None:
         """Raise for a wrong option, and for whatever a judged metric or `write_answers` lacks."""
-        llm, judge = self.llm, self.judge
+        llm, judge = self.open_llm(), self.open_judge()
         for metric in metrics:
             if isinstance(metric, JudgedMetric):
                 metric.own_judge(judge).check(metric.task)
             elif metric.family == "assessed":
-                self.assessor.check()
+                self.open_assessor().check()
         # By default it is needed only once a ranking gate fails, and most runs never load it.
         suite = self._suite
         if suite and suite.unlabelled == "assess" and "unlabelled" in suite.model_fields_set:
-            self.assessor.check()
+            self.open_assessor().check()
         if self._suite and self._suite.write_answers and not self._workspace.options.rescore:
             if llm is None:
                 raise ConfigError(
@@ -141,7 +141,7 @@ class SuiteModels:
         yield from (model.greet() for model in self._opened)
         judged = [metric for metric in metrics if isinstance(metric, JudgedMetric)]
         for metric in judged:
-            if isinstance(judge := metric.own_judge(self.judge), Local):
+            if isinstance(judge := metric.own_judge(self.open_judge()), Local):
                 yield f"The local judge has {judge.identity(metric.task)['model']}."
                 break
 
@@ -191,9 +191,9 @@ class SuiteModels:
         return Local(
             options,
             workspace.config.folder,
-            workspace.store,
+            workspace.open_store(),
             workspace.progress,
-            lambda: self.language,
+            self.find_language,
         )
 
 

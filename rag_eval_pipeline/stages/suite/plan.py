@@ -36,6 +36,8 @@ class SuitePlan:
     entry: str
     part: str
     config: SuiteConfig
+    # What the configuration's paths are relative to.
+    folder: Path
     corpus: CorpusOptions | None
     cases: CasesOptions | None
     # None in a suite that only checks a graph.
@@ -207,7 +209,9 @@ def _plan(entry: str, suite: SuiteConfig, folder: Path) -> Iterator[SuitePlan]:
         cases, own = _cases_options(suite, where), dict(metrics)
         if variant and "cost" in suite.variants[variant]:
             own["cost"] = _priced(suite.variants[variant]["cost"], f"{where}.variants.{variant}")
-        plan = SuitePlan(name, entry, part, suite, corpus, cases, target, own, (), graph, variant)
+        plan = SuitePlan(
+            name, entry, part, suite, folder, corpus, cases, target, own, (), graph, variant
+        )
         yield plan.gated_by(gates)
 
 

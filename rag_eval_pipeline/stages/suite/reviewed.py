@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.config import Config, bundled_config_path
 from rag_eval_pipeline.errors import counted, some_of
+from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.inputs import label_file
-from rag_eval_pipeline.inputs.label_file import Label, read_labels, strongest, text_digest
+from rag_eval_pipeline.inputs.label_file import Label, strongest, text_digest
 from rag_eval_pipeline.inputs.sources import local_path
 from rag_eval_pipeline.metrics.ranking import is_labelled_by_text
 from rag_eval_pipeline.records import Case, Document
 from rag_eval_pipeline.stages.suite.corpus import git_renames
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive
 
 
 def label_path(config: Config, plan: SuitePlan) -> Path:
@@ -41,13 +42,17 @@ def references_digest(case: Case) -> str:
 
 
 def under_todays_ids(
-    workspace: Workspace, plan: SuitePlan, corpus: str | None, labels: Sequence[Label]
+    archive: Archive,
+    repository: Repository | None,
+    plan: SuitePlan,
+    corpus: str | None,
+    labels: Sequence[Label],
 ) -> list[Label]:
     """The labels, with the documents that git has renamed under their new ids."""
     named = {label.document for label in labels if label.document}
-    if not named or not corpus or named <= (known := workspace.document_ids(corpus)):
+    if not named or not corpus or named <= (known := archive.document_ids(corpus)):
         return list(labels)
-    moved = git_renames(workspace, plan, None, known)
+    moved = git_renames(repository, plan, None, known)
     return [
         replace(label, document=moved[label.document]) if label.document in moved else label
         for label in labels
@@ -55,15 +60,11 @@ def under_todays_ids(
 
 
 def with_reviewed_labels(
-    workspace: Workspace, plan: SuitePlan, cases: list[Case], corpus: str | None
+    cases: Sequence[Case], labels: Sequence[Label], corpus: Iterable[Document]
 ) -> tuple[list[Case], list[str]]:
-    """The cases, whose ids are already the corpus's, with the file's labels; and warnings."""
-    path = label_path(workspace.config, plan)
-    labels = under_todays_ids(workspace, plan, corpus, read_labels(path))
-    if not labels:
-        return cases, []
+    """The cases, whose ids are already the corpus's, with the labels applied; and warnings."""
     named = {label.document for label in labels if label.document}
-    documents = workspace.documents(corpus) if named else ()
+    documents = corpus if named else ()
     applying = _Applying({one.id: document_digest(one) for one in documents if one.id in named})
     by_wording = defaultdict(list)
     for label in labels:
@@ -79,7 +80,7 @@ def with_reviewed_labels(
         and label.case in wordings
         and wordings[label.case] not in by_wording
     }
-    return reviewed, [f"{path.name}: {warning}" for warning in applying.warnings(reworded)]
+    return reviewed, list(applying.warnings(reworded))
 
 
 @dataclass

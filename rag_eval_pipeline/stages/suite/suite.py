@@ -12,7 +12,7 @@ from rag_eval_pipeline.metrics.scoring import as_if_written
 from rag_eval_pipeline.metrics.table import default_metrics, make_metric
 from rag_eval_pipeline.records import Case, has_written_checks
 from rag_eval_pipeline.stages.suite.plan import SuitePlan, checks_layer
-from rag_eval_pipeline.stages.workspace import Workspace
+from rag_eval_pipeline.stages.workspace import Archive
 from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.rules.checks import with_default_gate
 from rag_eval_pipeline.verdict.rules.default import WHOLE_LIST, default_gates
@@ -73,11 +73,12 @@ class Suite:
         return k + any(case.own_document is not None for case in self.cases)
 
 
-def load_suite(workspace: Workspace, plan: SuitePlan, corpus: str | None, content: str) -> Suite:
+def load_suite(
+    archive: Archive, plan: SuitePlan, corpus: str | None, content: str, *, limited: bool
+) -> Suite:
     """From the hashes of its corpus and cases. A suite that only checks a graph has neither."""
-    cases = workspace.cases(content) if content else []
-    id_map = build_id_map(plan.config.id_map, "returned", workspace.config.folder)
-    limited = workspace.options.limit is not None
+    cases = archive.cases(content) if content else []
+    id_map = build_id_map(plan.config.id_map, "returned", plan.folder)
     return Suite(plan, corpus, content, cases, limited, id_map, metrics_for(plan, cases))
 
 
