@@ -1,4 +1,4 @@
-"""Spares the garbage collector searches for cycles that would find none."""
+"""Keeps the garbage collector from searching for cycles where it would find none."""
 
 import atexit
 import gc
@@ -23,7 +23,7 @@ def collector_paused() -> Iterator[None]:
 def starting_up() -> Iterator[None]:
     """For the imports of a process that makes one run and ends. Never use it in a library call.
 
-    What they make lives to the end, so no later search looks at it, not even those on exit.
+    Imported objects live until the process ends, so the collector is told to ignore them.
     """
     with collector_paused():
         yield

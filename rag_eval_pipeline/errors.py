@@ -67,4 +67,6 @@ def some_of(names: Iterable[str], shown: int = 3) -> str:
 
 def printable(text: str) -> str:
     """Without terminal escapes, or the half of a surrogate pair that no store can hold."""
-    return "".join(one if one.isprintable() or one == "\n" else " " for one in text)
+    return "".join(
+        character if character.isprintable() or character == "\n" else " " for character in text
+    )

@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from rag_eval_pipeline.errors import ConfigError, RagEvalError
@@ -50,7 +49,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class Repository:
-    """Make one for each command or run: it remembers its remotes, and the commits that it found."""
+    """Make one for each command or run: it remembers the commits that it has found."""
 
     root: Path
     _found: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
@@ -124,9 +123,9 @@ class Repository:
     def refs_at(self, sha: str) -> list[str]:
         return self.run("for-each-ref", "--format=%(refname)", f"--points-at={sha}").split()
 
-    def merge_base(self, one: str, *others: str) -> str | None:
+    def merge_base(self, *commits: str) -> str | None:
         try:
-            return self.run("merge-base", one, *others)
+            return self.run("merge-base", *commits)
         except GitError:
             return None
 
@@ -169,11 +168,8 @@ class Repository:
         return latest
 
     def remote(self) -> str | None:
-        return "origin" if "origin" in self._remotes else next(iter(self._remotes), None)
-
-    @cached_property
-    def _remotes(self) -> list[str]:
-        return self.run("remote").split()
+        remotes = self.run("remote").split()
+        return "origin" if "origin" in remotes else next(iter(remotes), None)
 
     def fetch(self, remote: str, branch: str) -> None:
         """Update one remote-tracking branch, also after a force-push."""

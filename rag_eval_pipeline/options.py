@@ -26,7 +26,7 @@ class Options(BaseModel):
             mode="json",
             exclude=leaving_out,
             exclude_defaults=True,
-            fallback=lambda one: getattr(one, "__qualname__", type(one).__name__),
+            fallback=lambda value: getattr(value, "__qualname__", type(value).__name__),
         )
 
     @model_validator(mode="wrap")

@@ -184,9 +184,9 @@ def _version(deployment: Deployment, target: Target[Any]) -> Iterator[Finding]:
 
 
 def _upload(deployment: Deployment) -> Iterator[Finding]:
-    if deployment.upload:
+    if upload := deployment.open_upload():
         try:
-            greeting = deployment.upload.greet()
+            greeting = upload.greet()
         except Fault as fault:
             if fault.kind != "unreachable" or deployment.environment is None:
                 raise

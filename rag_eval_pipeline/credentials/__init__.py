@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from html.entities import codepoint2name
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -104,8 +105,8 @@ class _Secrets:
 
     def maybe_in(self, text: str) -> list[Spelling]:
         if self._known[0] != len(self._by_value):
-            each = list(self._by_value.values())
-            self._known = len(each), tuple({one: None for some in each for one in some})
+            by_secret = list(self._by_value.values())
+            self._known = len(by_secret), tuple(dict.fromkeys(chain.from_iterable(by_secret)))
         return [spelling for spelling in self._known[1] if spelling.anchor in text]
 
 

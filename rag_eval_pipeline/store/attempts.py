@@ -24,31 +24,31 @@ class Addition(msgspec.Struct, frozen=True):
     kind: Literal["recheck", "repeat"]
     # The attempt that it adds to.
     extends: str
-    # The comparison that paid for it. Empty where it was taken over from the baseline.
+    # The comparison that asked for the replies. Empty where they came from the baseline.
     serves: str = ""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """All that is needed to score an attempt again. The hashes name objects in the store.
 
-    It is written after them. A line of `replies` is an `Outcome`, one of `corpus` a `Document`, and
-    one of `cases` a `Case`. Fields that have their default are left out of those lines.
+    The manifest is written after its objects. Their lines are `Outcome`s in `replies`, `Document`s
+    in `corpus` and `Case`s in `cases`, without the fields that have their default.
     """
 
     NEWEST_FORMAT: ClassVar[int] = PARTS_FORMAT
 
-    # That of its objects. A release that cannot read them must refuse it, not take them for lost.
+    # The objects' format. An older release must refuse the manifest, not take its objects for lost.
     format: int = FORMAT
     id: str
     suite: str
     commit: str
     started: datetime
     finished: datetime
-    # Of the target's settings, k and the corpus: attempts with the same one pool.
+    # A digest of the target's settings, k and the corpus. Attempts that share it are pooled.
     fingerprint: str
     # The target's settings. Commands, and whatever else may hold a key, are digests here.
     target: dict[str, Any]
-    # Of the settings as they were written. Ledger entries name the system by it.
+    # A digest of the settings as they were written. Ledger entries name the system by it.
     system: str = ""
     # None where whole lists were read from a file.
     k: int | None
@@ -76,7 +76,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     borrowed: str | None = None
     # Such an attempt is `limited` too, so that nothing takes it for a whole one.
     addition: Addition | None = None
-    # It is of a monitoring run, and so a point in time that pools with no other.
+    # A monitoring run measures one point in time, so its attempt is never pooled.
     monitor: bool = False
 
     def __post_init__(self) -> None:
@@ -107,17 +107,15 @@ def stored_manifests(store: Store, suite: str, commit: str) -> list[Manifest]:
     return [manifest for manifest in found if manifest is not None]
 
 
-# Saves the replies of an unfinished attempt as they arrive, so that a later run can resume.
-
-
 _UPLOAD_EVERY_S = 2.0
 
 
 class Journal:
-    """Each reply goes to a local file at once, and to the store in batches.
+    """Saves the replies of an unfinished attempt as they arrive, so that a later run can resume.
 
-    The file survives `kill -9`; the batches survive the loss of the machine. A run never
-    writes to another's journal, so two runs of one commit cannot damage each other.
+    Each reply goes to a local file at once, and to the store in batches. The file survives
+    `kill -9`; the batches survive the loss of the machine. A run never writes to the journal of
+    another run, so two runs of one commit cannot damage each other.
     """
 
     def __init__(self, store: Store, work_folder: Path, suite: str, commit: str, system: str):

@@ -11,7 +11,7 @@ from rag_eval_pipeline.errors import LostError, StoreError
 from rag_eval_pipeline.store.base import Store
 
 FORMAT = 1
-# Of an object in parts, and of a manifest that names one. All else stays open to older releases.
+# For an object in parts, and a manifest that names one. Older releases can read all the rest.
 PARTS_FORMAT = 2
 _STAMP = "%Y%m%dT%H%M%S%fZ"
 DocumentT = TypeVar("DocumentT")

@@ -72,6 +72,6 @@ class FolderStore(Store):
 
 
 def _raise_unless_absent(error: OSError) -> None:
-    """Taken for empty, a folder that cannot be read would hide a baseline or a failure."""
+    """If a folder that cannot be read counted as empty, a baseline or a failure would be hidden."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise error

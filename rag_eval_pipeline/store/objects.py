@@ -46,13 +46,13 @@ class Objects:
     def __init__(self, store: Store, scratch: Path) -> None:
         self.store = store
         self._scratch = scratch
-        # Those that the store is known to hold whole, and undamaged.
+        # The hashes of objects that the store is known to hold whole, and undamaged.
         self._whole: set[str] = set()
 
     def put(self, records: Iterable[object], series: Series | None = None) -> str:
         """Returns the SHA-256 of the records as JSON Lines.
 
-        Of an object in a `series`, only what earlier ones lack takes room. A stored copy is read
+        An object in a `series` stores only what earlier ones lack. A stored copy is read
         back before it is relied on, so writing an object mends it.
         """
         encoder = msgspec.json.Encoder()
@@ -106,7 +106,7 @@ class Objects:
 
     def _put_pack(self, lines: Iterable[bytes]) -> str:
         pack, _ = self._keep(lines)
-        # Even if it is there: then it may be damaged, or its pieces would have been found.
+        # A stored copy of this pack may be damaged, since its pieces were not found for reuse.
         self._upload(pack)
         return pack
 
@@ -122,7 +122,7 @@ class Objects:
         return False
 
     def _packs_if_sound(self, content_hash: str) -> Packs:
-        """Those of an object that is stored in parts, if it can be read from them."""
+        """The packs of an object that is stored in parts; none if the object cannot be read."""
         with suppress(StoreError):
             return self._join(content_hash)
         return {}

@@ -111,7 +111,7 @@ class OutboxStore(Store):
         return self._holder(key).presigned_link(key, seconds)
 
     def put_rebuildable(self, key: str, content: bytes) -> None:
-        # It would tell of results that are still only on this machine.
+        # After a failure, the content could point to results that are only on this machine.
         if self._failure is None:
             self.remote.put(key, content)
 

@@ -48,7 +48,7 @@ def whole_line(line: bytes) -> Iterable[tuple[int, int]]:
 
 
 def passages(line: bytes) -> Iterable[tuple[int, int]]:
-    """Not the answer: that belongs to one commit, and leaves the store with it."""
+    """The texts of sources and quotes. Answers are not shared, so pruning a commit removes them."""
     spans = (match.span(1) for match in _PASSAGE.finditer(line))
     return [(start, end) for start, end in spans if end - start >= _SHORTEST_PASSAGE]
 

@@ -77,13 +77,14 @@ class Inventory:
     def keys_to_remove(self, going: Sequence[Holding], idle: bool) -> list[str]:
         """In the order of removal. Only if the store is `idle` do shared objects go too.
 
-        A run that finds its input already stored does not store it again, and may name it only
-        hours later. So it is with a pack. Replies carry the id of their attempt, so no other run
-        will name those.
+        A run does not store an input or a pack that is there already, and may name it only hours
+        later. Replies are not shared in this way: they carry the id of their attempt.
         """
-        keys = [key for folder in _FORMS for one in going for key in one.keys.get(folder, ())]
+        keys = [
+            key for folder in _FORMS for holding in going for key in holding.keys.get(folder, ())
+        ]
         keys += self._work_tree_values(going)
-        manifests = (key for one in self.holdings for key in one.keys.get("attempts", ()))
+        manifests = (key for holding in self.holdings for key in holding.keys.get("attempts", ()))
         # This also refuses a manifest that is damaged, or that a later release wrote.
         replies = self._own_replies(list(manifests))
         unnamed = {replies[key] for key in keys if key in replies}
@@ -104,8 +105,10 @@ class Inventory:
     def _work_tree_values(self, going: Collection[Holding]) -> list[str]:
         """A run's corpus and cases are assets of no commit; they go with the run's other values."""
         runs: dict[str, set[str]] = defaultdict(set)
-        for one in going:
-            runs[one.suite] |= {PurePosixPath(key).stem for key in one.keys.get("assets", ())}
+        for holding in going:
+            runs[holding.suite] |= {
+                PurePosixPath(key).stem for key in holding.keys.get("assets", ())
+            }
         values = filter(None, map(_WORK_TREE_VALUE.fullmatch, self._listed["assets"]))
         return [match[0] for match in values if match["run"] in runs[match["suite"]]]
 
@@ -122,7 +125,7 @@ class Inventory:
         """Any text that looks like a hash counts, so fields added later are covered too."""
         with ThreadPoolExecutor(_READERS) as readers:
             hashes = readers.map(lambda key: _HASH.findall(self._store.get(key) or b""), keys)
-            return {one.decode() for found in hashes for one in found}
+            return {content_hash.decode() for found in hashes for content_hash in found}
 
     def _packs_of(self, hashes: Iterable[str]) -> set[str]:
         def packs(content_hash: str) -> Collection[str]:

@@ -236,7 +236,7 @@ class Caller:
 
     def _is_final(self, fault: Fault, tries: int) -> bool:
         never_connected = fault.kind == "unreachable" and not self._successes
-        # More than one round, since a system that is warming up can miss a whole one.
+        # A system that is warming up can time out on all the calls in flight, so allow twice that.
         hangs = self._timeouts >= max(_TIMEOUTS_IN_A_ROW, 2 * self._options.concurrency)
         return (
             not fault.retryable

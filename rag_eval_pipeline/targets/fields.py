@@ -70,12 +70,9 @@ def origin_of(url: str) -> tuple[str, int]:
     return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def same_site(one: str, other: str) -> bool:
+def same_site(url: str, other_url: str) -> bool:
     """Whether scheme, host and port are written alike. Either may still hold {port}."""
-    return urlsplit(one)[:2] == urlsplit(other)[:2]
-
-
-# The options by which a target signs in.
+    return urlsplit(url)[:2] == urlsplit(other_url)[:2]
 
 
 def refuse_secrets_in_url(url: str) -> str:
@@ -92,13 +89,15 @@ class AccessOptions(Options):
     headers: Headers = {}
     """Sent with every request. `${NAME}` in a value stands for a secret in the environment."""
 
-    def bearer(self) -> dict[str, str]:
-        if self.token_env is None:
-            return {}
-        token = read_secret(self.token_env, "the target's bearer token")
-        if not token.isprintable():
-            raise ConfigError(
-                f"The token in {self.token_env} has a line break or a control character.",
-                "Set the variable to the token alone.",
-            )
-        return {"Authorization": f"Bearer {token}"}
+
+def bearer(token_env: str | None) -> dict[str, str]:
+    """The header that carries the token in that variable; without a variable, no header."""
+    if token_env is None:
+        return {}
+    token = read_secret(token_env, "the target's bearer token")
+    if not token.isprintable():
+        raise ConfigError(
+            f"The token in {token_env} has a line break or a control character.",
+            "Set the variable to the token alone.",
+        )
+    return {"Authorization": f"Bearer {token}"}

@@ -1,9 +1,8 @@
 """Replies that were made elsewhere: a TREC run, JSON Lines, or a table of results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,12 +13,7 @@ from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.downloads import only_file
 from rag_eval_pipeline.inputs.names import LABELS, field_of
 from rag_eval_pipeline.inputs.problems import Problems
-from rag_eval_pipeline.inputs.results import (
-    RecordedReply,
-    ResultsFile,
-    read_results,
-    results_format,
-)
+from rag_eval_pipeline.inputs.results import RecordedReply, read_results, results_format
 from rag_eval_pipeline.inputs.sources import Encoding, local_path
 from rag_eval_pipeline.inputs.trec_run import read_trec_run
 from rag_eval_pipeline.options import Options
@@ -44,9 +38,18 @@ class FileOptions(Options):
     """The file's encoding, such as `cp1251`, where it is detected wrongly."""
 
 
+class _ReplyFile(NamedTuple):
+    results: Sequence[RecordedReply]
+    format: str
+    is_committed: bool
+    warnings: Sequence[str]
+
+
 class FileTarget(Target[FileOptions]):
     options_type = FileOptions
     recorded = True
+
+    _file: _ReplyFile | None = None
 
     def settings(self) -> dict[str, Any]:
         # Stored attempts have `missing` in their fingerprint even at its default, and no other.
@@ -55,27 +58,29 @@ class FileTarget(Target[FileOptions]):
         )
 
     def check(self) -> None:
-        if not self._results.found:
+        if not self._read().results:
             raise InputError(f"{self._path} holds no replies.", "Check the step that writes it.")
 
     def prepare(self, documents: Iterable[Document] | None) -> Preparation:
+        file = self._read()
         return Preparation(
-            counts={"replies": len(self._results.found)},
-            from_work_tree=_COMMIT not in self.options.path and self._committed is None,
-            warnings=self._problems.warnings,
+            counts={"replies": len(file.results)},
+            from_work_tree=_COMMIT not in self.options.path and not file.is_committed,
+            warnings=file.warnings,
         )
 
     def ask(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        matched = _matched(requests, self._results.found)
+        file = self._read()
+        matched = _matched(requests, file.results)
         if not matched:
             raise InputError(
                 f"No reply in {self._path} belongs to a case: the file has "
-                f"{some_of(result.id or result.question for result in self._results.found)}, "
+                f"{some_of(result.id or result.question for result in file.results)}, "
                 f"and the cases are {some_of(request.case_id for request in requests)}.",
                 "Give each reply the id of its case, or its question.",
             )
         absent: Reply | str = Reply(sources=())
-        if self.options.missing == "error" and self._format != "trec":
+        if self.options.missing == "error" and file.format != "trec":
             absent = (
                 f"{self._path.name} has no reply to this case; add one, or set "
                 "'missing: empty' on the target to score it as an empty reply"
@@ -87,49 +92,34 @@ class FileTarget(Target[FileOptions]):
             else:
                 deliver(Outcome(request, found, latency_ms=found.metadata.get("latency_ms")))
 
-    @cached_property
+    @property
     def _path(self) -> Path:
         commit = self.context.commit
         named = self.options.path.replace(_COMMIT, commit.sha or commit.key)
         return self.context.folder / Path(named).expanduser()
 
-    @cached_property
-    def _committed(self) -> Path | None:
-        """A tracked file is read as the commit has it."""
-        commit, repository = self.context.commit, self.context.repository
-        if repository is None or commit.sha is None or commit.dirty:
-            return None
-        return repository.export(commit.sha, self._path, self.context.scratch)
-
-    @cached_property
-    def _problems(self) -> Problems:
-        return Problems(self._path.name, encoding=self.options.encoding)
-
-    @cached_property
-    def _file(self) -> Path:
-        path = self._committed or self._path
-        if not path.is_file():
+    def _read(self) -> _ReplyFile:
+        """The file, which is read once. A tracked one is read as the commit has it."""
+        if self._file is not None:
+            return self._file
+        options, commit, repository = self.options, self.context.commit, self.context.repository
+        committed = None
+        if repository and commit.sha and not commit.dirty:
+            committed = repository.export(commit.sha, self._path, self.context.scratch)
+        if not (path := committed or self._path).is_file():
             raise InputError(
                 f"There is no file of replies at {path}.",
                 "Write it before the run, or correct the target's 'path'.",
             )
-        return only_file(path)
-
-    @cached_property
-    def _format(self) -> str:
-        return results_format(self._file, self.options.format, self._problems)
-
-    @cached_property
-    def _results(self) -> ResultsFile:
-        options = self.options
-        if self._format != "trec":
-            return read_results(
-                self._file, self._format, self._problems, options.columns, options.sheet
-            )
-        run = read_trec_run(self._file, self._problems)
-        return ResultsFile(
-            [RecordedReply(query, "", (), reply) for query, reply in run.items()], {}
-        )
+        path, problems = only_file(path), Problems(self._path.name, encoding=options.encoding)
+        kind = results_format(path, options.format, problems)
+        if kind == "trec":
+            run = read_trec_run(path, problems)
+            results = [RecordedReply(query, "", (), reply) for query, reply in run.items()]
+        else:
+            results = read_results(path, kind, problems, options.columns, options.sheet).found
+        self._file = _ReplyFile(results, kind, committed is not None, problems.warnings)
+        return self._file
 
 
 def without_replies(cases: CasesOptions, target: Options | None, folder: Path) -> CasesOptions:
@@ -194,13 +184,17 @@ def _matched(
             continue
         # A row with the id of another case that asks the same is that case's.
         alike = [
-            one for one in by_question.get(question, ()) if asked.get(one.id or "") != question
+            result
+            for result in by_question.get(question, ())
+            if asked.get(result.id or "") != question
         ]
         before = [bare_question(turn.question) for turn in request.history]
         alike = [
-            one for one in alike if [bare_question(turn.question) for turn in one.history] == before
-        ] or [one for one in alike if not one.history]
-        if any(_content(one) != _content(alike[0]) for one in alike):
+            result
+            for result in alike
+            if [bare_question(turn.question) for turn in result.history] == before
+        ] or [result for result in alike if not result.history]
+        if any(_content(result) != _content(alike[0]) for result in alike):
             matched[request.case_id] = (
                 f"the file has {len(alike)} different replies to this question; keep one, or "
                 "give each the id of its case"

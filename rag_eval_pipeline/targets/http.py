@@ -16,11 +16,12 @@ from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.paths import each_path, root_of, value_or_none
 from rag_eval_pipeline.options import over
 from rag_eval_pipeline.records import Outcome, Reply, Request, Source
-from rag_eval_pipeline.targets.base import Deliver
+from rag_eval_pipeline.targets.base import Deliver, TargetContext
 from rag_eval_pipeline.targets.calls import Caller, Fault
 from rag_eval_pipeline.targets.fields import (
     AccessOptions,
     Address,
+    bearer,
     refuse_secrets_in_url,
     same_site,
 )
@@ -171,9 +172,6 @@ PRESETS: dict[str, Callable[[str], dict[str, Any]]] = {
 }
 
 
-# One try at one endpoint: fill the request in, send it, and read the reply.
-
-
 class Exchange(NamedTuple):
     reply: Reply
     # What the reply's paths were applied to.
@@ -185,13 +183,13 @@ class Exchange(NamedTuple):
 
 
 class EndpointClient:
-    """Constructing one reads its secrets, and raises if one is missing."""
+    """Makes one try at one endpoint. Constructing one raises if a secret is missing."""
 
     def __init__(self, endpoint: Endpoint, transport: HttpTransport) -> None:
         read_secrets(endpoint.request)
         self._endpoint = endpoint
         self._transport = transport
-        self._bearer = endpoint.bearer()
+        self._bearer = bearer(endpoint.token_env)
         self._reader = ReplyReader(endpoint.reply)
         self._reading = asyncio.Lock()
         self.usual_ending = Ending.UNMARKED
@@ -251,9 +249,6 @@ class EndpointClient:
         return Exchange(reply, stream.document, stream.ending, first_token_ms=stream.first_token_ms)
 
 
-# Calls an HTTP endpoint once a case, and a search endpoint after it where there is one.
-
-
 # Streams that wait for another to show an end mark. An interrupted run loses those that wait.
 _MOST_WAITING = 50
 
@@ -265,8 +260,19 @@ class HttpTarget(LiveTarget[HttpOptions]):
         '"{filters.NAME}" in each request\'s body'
     )
 
-    # The least complete ending among the streams that were delivered.
-    _weakest_ending = Ending.END_MARK
+    # There from `open` on.
+    _asking: EndpointClient
+    _searching: EndpointClient | None
+
+    def __init__(self, options: HttpOptions, context: TargetContext) -> None:
+        super().__init__(options, context)
+        self._transport = HttpTransport(options)
+        # With one caller, answers that still arrive would hide that the search is dead.
+        self._search_caller = Caller(options)
+        # By the identity of the request, from its answer until its outcome.
+        self._endings: dict[int, Ending | None] = {}
+        # The least complete ending among the streams that were delivered.
+        self._weakest_ending = Ending.END_MARK
 
     @classmethod
     def sends_case_id(cls, options: HttpOptions) -> bool:
@@ -285,7 +291,10 @@ class HttpTarget(LiveTarget[HttpOptions]):
 
     def check(self) -> None:
         super().check()
-        self._asking, self._searching  # noqa: B018
+        self._make_clients()
+
+    async def open(self) -> None:
+        self._make_clients()
 
     def check_requests(self, requests: Iterable[Request]) -> None:
         for request in requests:
@@ -299,7 +308,7 @@ class HttpTarget(LiveTarget[HttpOptions]):
             if "session" not in self.options.used:
                 # Nothing is replayed into a session that only the search is given.
                 used[-1] -= {"session"}
-        return list(dict.fromkeys(part for one in used for part in left_behind(request, one)))
+        return list(dict.fromkeys(part for names in used for part in left_behind(request, names)))
 
     def ask(self, requests: Sequence[Request], deliver: Deliver) -> None:
         """A stream without an end mark waits, and is asked again if a later one has the mark."""
@@ -382,46 +391,34 @@ class HttpTarget(LiveTarget[HttpOptions]):
 
         return await self._search_caller.call(attempt)
 
-    @cached_property
-    def _endings(self) -> dict[int, Ending | None]:
-        """By the identity of the request, from its answer until its outcome."""
-        return {}
+    def _make_clients(self) -> None:
+        search = _signed_in_search(self.options)
+        self._asking = EndpointClient(self.options, self._transport)
+        self._searching = EndpointClient(search, self._transport) if search else None
 
-    @cached_property
-    def _search_caller(self) -> Caller:
-        """Its own, or the answers that still arrive would hide that the search is dead."""
-        return Caller(self.options)
 
-    @cached_property
-    def _transport(self) -> HttpTransport:
-        return HttpTransport(self.options)
-
-    @cached_property
-    def _asking(self) -> EndpointClient:
-        return EndpointClient(self.options, self._transport)
-
-    @cached_property
-    def _searching(self) -> EndpointClient | None:
-        options, search = self.options, self.options.search
-        if search is None:
-            return None
-        if same_site(search.url, options.url):
-            own = {name: getattr(search, name) for name in search.model_fields_set}
-            signs_in = search.token_env or "authorization" in map(str.lower, search.headers)
-            shared = {
-                name: value
-                for name, value in options.headers.items()
-                if not (signs_in and name.lower() == "authorization")
-            }
-            token_env = search.token_env if signs_in else options.token_env
-            own |= {"headers": shared | search.headers, "token_env": token_env}
-            search = SearchEndpoint(**own)
-        return EndpointClient(search, self._transport)
+def _signed_in_search(options: HttpOptions) -> SearchEndpoint | None:
+    """The search endpoint, with the target's headers and token if it is at the same site."""
+    search = options.search
+    if search is None or not same_site(search.url, options.url):
+        return search
+    signs_in = search.token_env or "authorization" in map(str.lower, search.headers)
+    shared = {
+        name: value
+        for name, value in options.headers.items()
+        if not (signs_in and name.lower() == "authorization")
+    }
+    own = {name: getattr(search, name) for name in search.model_fields_set}
+    token_env = search.token_env if signs_in else options.token_env
+    own |= {"headers": shared | search.headers, "token_env": token_env}
+    return SearchEndpoint(**own)
 
 
 def _as_rewritten(filling: Filling, search: SearchEndpoint, document: Any) -> Filling:
     """The question and the number of sources that the first reply says it used."""
-    question, used = (value_or_none(p, document) for p in (search.question_from, search.k_from))
+    question, used = (
+        value_or_none(paths, document) for paths in (search.question_from, search.k_from)
+    )
     if isinstance(question, str) and question.strip():
         filling = with_fields(filling, request=replace(filling.request, question=question))
     return (

@@ -37,8 +37,7 @@ class InProcessTarget(Target[InProcessOptions]):
         return False
 
     def settings(self) -> dict[str, Any]:
-        function = self.options.function
-        return {"function": getattr(function, "__qualname__", type(function).__name__)}
+        return self.options.stated()
 
     def prepare(self, documents: Iterable[Document] | None) -> Preparation:
         return Preparation(from_work_tree=True)

@@ -4,7 +4,7 @@ import re
 import time
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -13,14 +13,14 @@ from pydantic import field_validator
 
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.credentials.withheld import withhold
-from rag_eval_pipeline.errors import StoreError, some_of
+from rag_eval_pipeline.errors import some_of
 from rag_eval_pipeline.records import Document, Outcome, Reply, Request
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target, TargetContext
 from rag_eval_pipeline.targets.calls import Caller, CallOptions, EventLoop, Fault
 from rag_eval_pipeline.targets.deployment.deployment import Deployment, DeploymentOptions
 from rag_eval_pipeline.targets.fields import Texts
-from rag_eval_pipeline.targets.processes import read_log
+from rag_eval_pipeline.targets.processes import keep_log
 from rag_eval_pipeline.targets.reply_mapping import ReplyMapping
 from rag_eval_pipeline.targets.templates import Filling, earlier_requests
 
@@ -42,6 +42,8 @@ class LiveOptions(CallOptions, DeploymentOptions):
 
 
 class Answered(NamedTuple):
+    """A reply, and how long it took."""
+
     reply: Reply
     latency_ms: float
     first_token_ms: float | None = None
@@ -51,7 +53,7 @@ LiveOptionsT = TypeVar("LiveOptionsT", bound=LiveOptions)
 
 
 class LiveTarget(Target[LiveOptionsT]):
-    """A subclass makes the calls; its coroutines all run on `loop`."""
+    """A target with retries, launching and uploads. A subclass makes the calls, all on `loop`."""
 
     # How to send history and filters, for the message about a case that has them.
     carrying_remedy: ClassVar[str]
@@ -121,7 +123,8 @@ class LiveTarget(Target[LiveOptionsT]):
         """Make the calls for one case through `caller`."""
 
     @abstractmethod
-    async def disconnect(self) -> None: ...
+    async def disconnect(self) -> None:
+        """Close what `open` and `answer` opened. It is called even if neither was."""
 
     def filling(self, request: Request) -> Filling:
         return Filling(request, self.context.k, self.deployment.fill)
@@ -187,10 +190,9 @@ class LiveTarget(Target[LiveOptionsT]):
             )
 
     def _keep_log(self) -> None:
-        if self.options.launch and (text := read_log(self.log)):
+        if self.options.launch:
             key = f"logs/{self.context.suite}/{self.context.commit.key}/{unique_name()}-target.log"
-            with suppress(StoreError):
-                self.context.store.put(key, text.encode())
+            keep_log(self.log, self.context.store, key)
 
 
 def _refuse_secret_ids(reply: Reply) -> None:

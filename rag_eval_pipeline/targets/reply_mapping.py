@@ -1,4 +1,4 @@
-"""The `reply` block: where a system's reply has each field."""
+"""The `reply` block: where a system's reply has each field. inputs/paths.py defines the paths."""
 
 import json
 import re
@@ -11,8 +11,6 @@ from rag_eval_pipeline.inputs.names import USAGE_PATHS
 from rag_eval_pipeline.inputs.paths import matches
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.targets.fields import JsonPath
-
-# Paths as a target's options have them. The language is that of `inputs/paths.py`.
 
 
 def _compiles(given: Any) -> Any:
@@ -28,14 +26,9 @@ def _compiles(given: Any) -> Any:
 Paths = Annotated[str | tuple[str, ...], BeforeValidator(_compiles)]
 
 
-def values_at(path: str, document: Any) -> list[Any]:
-    """Every match of one path."""
-    return [match.value for match in matches(path, document)]
-
-
 def value_at(path: str, document: Any) -> Any:
     """The first match, or None."""
-    return next(iter(values_at(path, document)), None)
+    return next((match.value for match in matches(path, document)), None)
 
 
 def decoded(body: str) -> Any:
@@ -44,9 +37,6 @@ def decoded(body: str) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(body)
     return body
-
-
-# The `reply` block: where a system's reply has each field.
 
 
 # In a chat completion, whole or streamed.

@@ -68,8 +68,8 @@ class ReplyReader:
         if failure := self._failure(document):
             raise fault("reports an error", "transient", shown=failure)
         found = self._fields(document, streamed)
-        if not any(name in ("answer", "sources") or one for name, one in found.items()):
-            paths = (one for name in CONTENT_FIELDS for one in each_path(getattr(mapping, name)))
+        if not any(name in ("answer", "sources") or value for name, value in found.items()):
+            paths = (path for name in CONTENT_FIELDS for path in each_path(getattr(mapping, name)))
             # Once other replies have fitted, it is this one that is wrong, not the mapping.
             kind: FaultKind = "transient" if self._has_fitted else "permanent"
             raise fault(f"has nothing at {', '.join(paths)}", kind, _REMEDY)
@@ -86,7 +86,7 @@ class ReplyReader:
         return replace(reply, metadata=self._metadata(document, found))
 
     def _failure(self, document: Any) -> Any:
-        """What the reply says went wrong, with that first so that an excerpt holds it."""
+        """The fields of a reply that reports an error. The error is first, as excerpts are cut."""
         if self._mapping.error is None:
             return None
         fields = document if isinstance(document, dict) else {}
@@ -129,7 +129,7 @@ class ReplyReader:
         citations = parse_citations(cited)
         # Some systems call their sources citations. Such a list does not say what the answer cites.
         is_sources = given is found.get("citations") and "citations" not in mapping.model_fields_set
-        if is_sources and all(c.quote is None and c.start_byte is None for c in citations):
+        if is_sources and all(cite.quote is None and cite.start_byte is None for cite in citations):
             return reply
         return replace(reply, citations=citations)
 
@@ -154,7 +154,7 @@ class ReplyReader:
 
 
 def _with_prompt(reply: Reply, mapping: ReplyMapping, document: Any) -> Reply:
-    """With the sources marked that the model was shown."""
+    """The reply, with a mark on each source that the model was shown."""
     stated = mapping.sources_in_prompt
     if stated is None or not reply.sources:
         return reply
@@ -234,7 +234,7 @@ def _standard(found: Any, paths: Any, within: SourceMapping | CitationMapping, i
         found = _without_repeats(found)
     if not within.model_fields_set:
         return found
-    return [one for item in found for one in _members(item, within, id_name)]
+    return [member for item in found for member in _members(item, within, id_name)]
 
 
 def _decoded(item: Any) -> list[Any]:
@@ -366,7 +366,7 @@ def with_steps(reply: Reply, mapping: ReplyMapping, document: Any) -> Reply:
 
 
 def _steps_in(mapping: ReplyMapping, document: Any) -> tuple[Step, ...] | None:
-    """None where they cannot be read. Taken for no steps, that would pass `must_not_call`."""
+    """None where the steps cannot be read: an empty list would pass `must_not_call`."""
     given = pick(mapping.steps, document)
     if given is NOT_FOUND:
         # A message that calls nothing leaves the key out.

@@ -94,7 +94,7 @@ def _server_sent(text: str) -> list[Event]:
         request=httpx2.Request("GET", "/"),
     )
     sent = httpx2.EventSource(whole, max_event_size=None)
-    return [Event(one.event, one.data, decoded(one.data)) for one in sent]
+    return [Event(event.event, event.data, decoded(event.data)) for event in sent]
 
 
 def _lines(text: str) -> list[Event]:
@@ -111,7 +111,7 @@ def _line(line: str) -> Event:
 def _named(event: Event, named_by: str | None) -> Event:
     fields = event.data if isinstance(event.data, dict) else {}
     given = (value_or_none(named_by, fields), fields.get("type"), fields.get("event"))
-    name = next((one for one in given if isinstance(one, str)), UNNAMED)
+    name = next((value for value in given if isinstance(value, str)), UNNAMED)
     return Event(name, event.text, event.data)
 
 
@@ -270,7 +270,9 @@ def _without_end_marks(events: list[Event], options: StreamOptions) -> list[Even
     pieces = [event for event in events if piece_of(event, options) is not None]
     named = any(event.name in options.end for event in events)
     words = set(map(id, pieces if named else pieces[:-1]))
-    return [one for one in events if id(one) in words or one.text.strip() not in options.end]
+    return [
+        event for event in events if id(event) in words or event.text.strip() not in options.end
+    ]
 
 
 def _refuse_aborted(reply: HttpReply, events: list[Event]) -> None:
@@ -433,4 +435,4 @@ def _unquoted(pieces: list[str]) -> list[str]:
         values = [json.loads(piece) for piece in pieces if piece]
     except (ValueError, RecursionError):
         return pieces
-    return values if all(isinstance(one, str) for one in values) else pieces
+    return values if all(isinstance(value, str) for value in values) else pieces

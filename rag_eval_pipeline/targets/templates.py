@@ -9,7 +9,12 @@ from difflib import get_close_matches
 from typing import Any
 from urllib.parse import quote
 
-from rag_eval_pipeline.credentials.written import VARIABLE, variable_value
+from rag_eval_pipeline.credentials.written import (
+    VARIABLE,
+    fill_variables,
+    named_texts,
+    variable_value,
+)
 from rag_eval_pipeline.errors import suggest
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.targets.calls import Fault
@@ -56,7 +61,9 @@ class Filling:
 
     def texts(self, templates: Mapping[str, str]) -> dict[str, str]:
         present = self.data(templates) or ()
-        return {name: self.text(one) for name, one in templates.items() if name in present}
+        return {
+            name: self.text(template) for name, template in templates.items() if name in present
+        }
 
     def _data(self, template: Any) -> Any:
         if isinstance(template, str):
@@ -67,7 +74,7 @@ class Filling:
             pairs = ((key, self._data(value)) for key, value in template.items())
             filled = {key: value for key, value in pairs if value is not _ABSENT}
         elif isinstance(template, list):
-            filled = [one for item in template for one in self._items(item)]
+            filled = [part for item in template for part in self._items(item)]
         else:
             return template
         return filled if filled or not template else _ABSENT
@@ -137,9 +144,7 @@ def placeholders(template: Any) -> frozenset[str]:
 
 def read_secrets(template: Any) -> None:
     """Raise for a variable that is not set, before any call is made."""
-    for text in texts_in(template):
-        for variable in re.findall(VARIABLE, text):
-            variable_value(variable)
+    fill_variables(template)
 
 
 def left_behind(request: Request, used: frozenset[str]) -> list[str]:
@@ -186,11 +191,7 @@ def _name(token: re.Match[str]) -> str:
 
 
 def texts_in(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, Mapping | list):
-        for item in template.values() if isinstance(template, Mapping) else template:
-            yield from texts_in(item)
+    return (text for _, text in named_texts(template))
 
 
 _UPLOAD_PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
@@ -213,9 +214,9 @@ def check_upload_template(template: Any) -> None:
 def fill_data(template: Any, values: Mapping[str, Any]) -> Any:
     """A string that is just a placeholder takes its value's type. Values are never read again."""
     if isinstance(template, dict):
-        return {key: fill_data(one, values) for key, one in template.items()}
+        return {key: fill_data(value, values) for key, value in template.items()}
     if isinstance(template, list):
-        return [fill_data(one, values) for one in template]
+        return [fill_data(item, values) for item in template]
     if not isinstance(template, str):
         return template
     if (whole := _UPLOAD_PLACEHOLDER.fullmatch(template)) and whole[1] in values:

@@ -94,7 +94,8 @@ class HttpTransport:
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         sent = {"Content-Type": "application/json"} if content else {}
         sent = {
-            name.title(): one for name, one in (sent | self._headers | {**(headers or {})}).items()
+            name.title(): value
+            for name, value in (sent | self._headers | {**(headers or {})}).items()
         }
         try:
             async with asyncio.timeout(self._options.timeout):
@@ -119,6 +120,10 @@ class HttpTransport:
             wait = reply.headers.get("retry-after")
             raise status_fault(reply.status, call, reply.text, wait)
         return reply
+
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
 
     async def close(self) -> None:
         if session := self._session:
@@ -203,10 +208,10 @@ def _proxy_for(scheme: str, host: str | None) -> str | None:
 def _query(params: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A list repeats its name, and what is not text is spelt as JSON."""
     return [
-        (name, one if isinstance(one, str) else json.dumps(one, ensure_ascii=False))
+        (name, item if isinstance(item, str) else json.dumps(item, ensure_ascii=False))
         for name, value in params.items()
-        for one in (value if isinstance(value, list) else [value])
-        if one is not None
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
     ]
 
 

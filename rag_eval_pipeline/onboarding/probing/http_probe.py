@@ -25,6 +25,7 @@ from rag_eval_pipeline.onboarding.probing.shapes import infer_reading
 from rag_eval_pipeline.options import over, parse_options
 from rag_eval_pipeline.records import Case, Reply, Request
 from rag_eval_pipeline.targets.calls import Caller, CallOptions, Fault, status_fault
+from rag_eval_pipeline.targets.fields import bearer
 from rag_eval_pipeline.targets.http import EndpointClient, HttpOptions
 from rag_eval_pipeline.targets.reply_mapping import decoded
 from rag_eval_pipeline.targets.streams import is_stream
@@ -261,7 +262,7 @@ async def _fetch(given: Options, url: str) -> Any:
     )
     transport = HttpTransport(_LOOKING_UP)
     try:
-        headers = endpoint.bearer() | _filling(Case("", "")).texts(endpoint.headers)
+        headers = bearer(endpoint.token_env) | _filling(Case("", "")).texts(endpoint.headers)
         return (await transport.send("GET", url, headers=headers)).json()
     except Fault:
         return None

@@ -73,7 +73,7 @@ def _lent_settings(source: Repository, shared: Path) -> dict[str, str]:
 
 def _submodules(repository: Repository) -> dict[str, str]:
     """Path to commit, as the index has them."""
-    entries = (one.partition("\t") for one in repository.run("ls-files", "-sz").split("\0"))
+    entries = (entry.partition("\t") for entry in repository.run("ls-files", "-sz").split("\0"))
     return {path: kind.split()[1] for kind, _, path in entries if kind.startswith(_SUBMODULE_MODE)}
 
 

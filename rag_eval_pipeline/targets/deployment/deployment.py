@@ -1,20 +1,18 @@
 """What the live targets share: tying the system to the commit, and giving it the corpus."""
 
-import os
 import socket
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from rag_eval_pipeline.credentials import protect_written, read_secret
+from rag_eval_pipeline.credentials import protect_written
 from rag_eval_pipeline.credentials.withheld import keep_withheld
 from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.errors import ConfigError, TargetError
-from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Binding, Document
 from rag_eval_pipeline.targets.base import Preparation, TargetContext
@@ -23,8 +21,7 @@ from rag_eval_pipeline.targets.deployment.launch import (
     CommitLaunch,
     LaunchOptions,
     child_environment,
-    described,
-    passed_on,
+    described_variables,
 )
 from rag_eval_pipeline.targets.deployment.version import (
     VersionEndpoint,
@@ -32,13 +29,14 @@ from rag_eval_pipeline.targets.deployment.version import (
     as_shown,
     names_commit,
 )
-from rag_eval_pipeline.targets.fields import origin_of, same_site
+from rag_eval_pipeline.targets.fields import bearer, origin_of, same_site
 from rag_eval_pipeline.targets.templates import fill_text
 from rag_eval_pipeline.targets.transport import HttpReply, HttpTransport
 from rag_eval_pipeline.targets.uploads.destination import IndexStatus, Surroundings
 from rag_eval_pipeline.targets.uploads.options import AnyUpload
 from rag_eval_pipeline.targets.uploads.upload import Upload
 
+_PATIENCE_S = 10
 _OLDER_INDEX = "so a change to chunking or embedding may not show in these results."
 
 
@@ -65,15 +63,18 @@ class Deployment:
         # The target's own address and token, where its kind has them.
         self._url: str | None = getattr(options, "url", None)
         self._token_env: str | None = getattr(options, "token_env", None)
-        self._launch = (
-            CommitLaunch(options.launch, context, self._unready, self._before_start)
-            if options.launch
-            else None
-        )
-        self._taken_before_start: list[str] = []
+        # What {port} and the like stand for.
+        self._values = {"commit": context.commit.key, "suite": context.suite}
+        self._launch: CommitLaunch | None = None
+        if options.launch:
+            self._launch = CommitLaunch(options.launch, context, self._values, self._unready)
+            self._values["corpus"] = str(self._launch.corpus)
+        self._values["checkout"] = str(self.folder)
+        self._upload: Upload | None = None
         self.version: VersionEndpoint | None = None
-        if options.version:
-            self.version = VersionEndpoint(options.version, context.commit, self._fetch_version)
+        if version := options.version:
+            fetch = partial(self._get, version.url, version.token_env)
+            self.version = VersionEndpoint(version, context.commit, fetch)
 
     @property
     def folder(self) -> Path:
@@ -96,7 +97,7 @@ class Deployment:
         if launch:
             shaping = {"build", "start", "ingest", "builds_index", "submodules"}
             settings["launch"] = launch.model_dump(mode="json", include=shaping)
-            settings["launch"] |= described(launch)
+            settings["launch"] |= described_variables(launch)
         if version:
             settings["version"] = {"url": version.url.partition("?")[0]}
         if upload := self._options.upload:
@@ -109,12 +110,13 @@ class Deployment:
         launch, version, upload = self._options.launch, self._options.version, self._options.upload
         for name, text in named_texts(self._options.model_dump(mode="json")):
             protect_written(text if name.endswith("env") else f"{name}={text}")
-        self.upload  # noqa: B018
-        if launch:
-            self._launchable()
-            passed_on(launch)
+        if self._launch:
+            self._launch.source()
+            self._values.setdefault("port", str(_free_port()))
+            child_environment(self._launch.options, self._values)
+        self.open_upload()
         addresses = (self._url, version and version.url, upload and upload.url)
-        if any("{port}" in (one or "") for one in addresses) and not (
+        if any("{port}" in (address or "") for address in addresses) and not (
             launch and launch.uses("port")
         ):
             raise ConfigError(
@@ -122,7 +124,7 @@ class Deployment:
                 "Put {port} in the 'start' command under 'launch', or write the port in the URL.",
             )
         if version:
-            self._authorization(version.url, version.token_env)
+            bearer(version.token_env or self._token_env_for(version.url))
             if self._context.commit.sha is None:
                 raise ConfigError(
                     "The target has a 'version' endpoint, but there is no commit to hold it to.",
@@ -137,7 +139,7 @@ class Deployment:
     ) -> Preparation:
         self.check()
         prepared = self._bind(documents)
-        launch, upload = self._options.launch, self.upload
+        launch, upload = self._options.launch, self._upload
         if self._launch:
             self._launch.ingest()
         if upload:
@@ -160,68 +162,38 @@ class Deployment:
             self._launch.confirm()
         if self.version:
             self.version.confirm()
-        if self.upload:
-            self.upload.confirm()
+        if self._upload:
+            self._upload.confirm()
 
     def close(self) -> None:
         try:
             if self._launch:
                 self._launch.close()
         finally:
-            # One that was never made has nothing to close, and making it may fail.
-            if upload := vars(self).get("upload"):
-                upload.close()
+            if self._upload:
+                self._upload.close()
             self._loop.close()
             keep_withheld(self._context.store.put)
 
-    @cached_property
-    def upload(self) -> Upload | None:
-        if (options := self._options.upload) is None:
-            return None
-        surroundings = Surroundings(
-            owner=options.owner or self._context.suite,
-            values=self._values,
-            launched=self._launch is not None,
-            target_url=self._url,
-            token_env_for=self._token_env_for,
-            loop=self._loop,
-        )
-        return Upload(options, self._context, surroundings)
-
-    @cached_property
-    def _values(self) -> dict[str, str]:
-        values = {"commit": self._context.commit.key, "suite": self._context.suite}
-        values["checkout"] = str(self.folder)
-        if self._launch:
-            values |= {"port": str(_free_port()), "corpus": str(self._launch.corpus)}
-        return values
-
-    def _launchable(self) -> tuple[Repository, str]:
-        repository, sha = self._context.repository, self._context.commit.sha
-        if os.name != "posix":
-            raise ConfigError("'launch' needs Linux or macOS.", "On Windows, use WSL.")
-        if repository is None or sha is None or repository.resolve(sha) is None:
-            raise ConfigError(
-                "The target has 'launch', but there is no git commit to check out.",
-                "Point 'repo' at the system's repository, and commit its files.",
+    def open_upload(self) -> Upload | None:
+        """The target's upload, if it has one. The first call reads the upload's credentials."""
+        if (options := self._options.upload) and self._upload is None:
+            surroundings = Surroundings(
+                owner=options.owner or self._context.suite,
+                values=self._values,
+                launched=self._launch is not None,
+                target_url=self._url,
+                token_env=self._token_env_for(options.url),
+                loop=self._loop,
             )
-        return repository, sha
+            self._upload = Upload(options, self._context, surroundings)
+        return self._upload
 
     def _bind(self, documents: Iterable[Document] | None) -> Preparation:
         binding: Binding = "asserted"
-        launch, commit = self._options.launch, self._context.commit
-        if self._launch and launch:
-            # What answers before anything was started is not this launch.
-            taken = [url for url in self._addresses if _is_listening(url)]
-            self._refuse_taken(taken)
-            if launch.uses("corpus"):
-                if documents is None:
-                    raise ConfigError("'launch' uses {corpus}.", "Add a 'corpus' to the suite.")
-                self._launch.write_corpus(documents)
-            self._launch.open(*self._launchable(), self._values, self.environment or {})
-            self._refuse_another_launch()
-            taken += self._taken_before_start
-            binding = "asserted" if taken else "launched"
+        commit = self._context.commit
+        if self._launch and self._run_launch(self._launch, documents):
+            binding = "launched"
         if self.version:
             with self._context.progress.task(f"Waiting for commit {commit.key[:10]} to answer"):
                 self.version.await_commit(self._raise_if_exited)
@@ -234,25 +206,28 @@ class Deployment:
             binding = "launched" if binding == "launched" else "verified"
         return Preparation(binding=binding)
 
-    def _before_start(self) -> None:
-        """Another job may have taken the address while this one was building."""
-        self._taken_before_start = [url for url in self._addresses if _is_listening(url)]
-        self._refuse_taken(self._taken_before_start)
+    def _run_launch(self, launch: CommitLaunch, documents: Iterable[Document] | None) -> bool:
+        """Build and start the commit. False if something else may answer at its address."""
+        taken = self._taken(_is_listening)
+        launch.build(documents)
+        if launch.options.start:
+            # Another job may have taken the address while this one was building.
+            taken += self._taken(_is_listening)
+        launch.start()
+        # Two jobs that start together both find the address free, and only one gets it.
+        taken += self._taken(lambda url: launch.lost(origin_of(url)[1]))
+        return not taken
 
-    def _refuse_another_launch(self) -> None:
-        """Two jobs that start together both find the address free, and only one gets it."""
-        launch = self._launch
-        urls = [url for url in self._addresses if launch and launch.lost(origin_of(url)[1])]
-        self._refuse_taken(urls)
-        self._taken_before_start += urls
-
-    def _refuse_taken(self, urls: Sequence[str]) -> None:
+    def _taken(self, is_taken: Callable[[str], bool]) -> list[str]:
+        """The addresses that are taken. Raises unless a version endpoint can tell who answers."""
+        urls = list(filter(is_taken, self._addresses))
         if urls and not self.version:
             raise TargetError(
                 "Something already listens at {}:{}, and would answer in place of the "
                 "launched commit.".format(*origin_of(urls[0])),
                 "Stop it, use {port} in the URL and in 'start', or add a 'version' endpoint.",
             )
+        return urls
 
     def _raise_if_exited(self) -> None:
         if self._launch:
@@ -261,7 +236,7 @@ class Deployment:
     def _with_index_accounted_for(self, prepared: Preparation) -> Preparation:
         version = self._options.version
         if not (self.version and version and version.index_path):
-            if self.upload and prepared.index == "unknown":
+            if self._upload and prepared.index == "unknown":
                 warning = f"Another commit may have indexed the documents, {_OLDER_INDEX}"
                 return replace(prepared, warnings=[*prepared.warnings, warning])
             return prepared
@@ -291,29 +266,30 @@ class Deployment:
                 return "Nothing listens at {}:{}.".format(*origin_of(url))
         if (launch := self._options.launch) and launch.ready:
             try:
-                _get(self._loop, self.fill(launch.ready), self._authorization(launch.ready))
+                self._get(launch.ready)
             except Fault as fault:
                 if fault.kind == "fatal":
                     raise
                 return fault.cause
         return None
 
-    def _fetch_version(self) -> HttpReply:
-        version = self._options.version
-        url, token_env = (version.url, version.token_env) if version else ("", None)
-        return _get(self._loop, self.fill(url), self._authorization(url, token_env))
+    def _get(self, url: str, token_env: str | None = None) -> HttpReply:
+        """One try, on a new connection, so that a rolling deployment shows its other instances."""
+        limits = CallOptions.model_validate({"timeout": _PATIENCE_S})
+        transport = HttpTransport(limits, bearer(token_env or self._token_env_for(url)))
+
+        async def once() -> HttpReply:
+            try:
+                fresh = {"Cache-Control": "no-cache"}
+                return await transport.send("GET", self.fill(url), headers=fresh)
+            finally:
+                await transport.close()
+
+        return self._loop.run(once)
 
     def _token_env_for(self, url: str) -> str | None:
         """The target's token goes only to the target's own host and port."""
         return self._token_env if self._url and same_site(url, self._url) else None
-
-    def _authorization(self, url: str, token_env: str | None = None) -> dict[str, str]:
-        if (token_env := token_env or self._token_env_for(url)) is None:
-            return {}
-        return {"Authorization": f"Bearer {read_secret(token_env, 'a bearer token')}"}
-
-
-_PATIENCE_S = 10
 
 
 def _free_port() -> int:
@@ -328,16 +304,3 @@ def _is_listening(url: str) -> bool:
             return True
     except OSError:
         return False
-
-
-def _get(loop: EventLoop, url: str, headers: Mapping[str, str]) -> HttpReply:
-    """One try, on a new connection, so that a rolling deployment shows its other instances."""
-
-    async def once() -> HttpReply:
-        transport = HttpTransport(CallOptions.model_validate({"timeout": _PATIENCE_S}), headers)
-        try:
-            return await transport.send("GET", url, headers={"Cache-Control": "no-cache"})
-        finally:
-            await transport.close()
-
-    return loop.run(once)

@@ -12,9 +12,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import IO, Annotated, Self, cast
 
 import msgspec
 from pydantic import BeforeValidator, Field, model_validator
@@ -25,7 +25,7 @@ from rag_eval_pipeline.credentials.shapes import (
     has_secret_word,
     hints_at_credential,
 )
-from rag_eval_pipeline.errors import ConfigError, StoreError, TargetError, some_of
+from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.git import Repository
 from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import Document, digest
@@ -33,7 +33,7 @@ from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.targets.base import TargetContext
 from rag_eval_pipeline.targets.deployment.checkout import check_out
 from rag_eval_pipeline.targets.fields import Address, VariableName, as_list, as_text
-from rag_eval_pipeline.targets.processes import log_ending, read_log
+from rag_eval_pipeline.targets.processes import keep_log, log_ending, passed_on
 from rag_eval_pipeline.targets.templates import PLAIN_PLACEHOLDER, fill_text
 
 Command = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
@@ -83,27 +83,16 @@ class LaunchOptions(Options):
 ALWAYS_PASSED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
 
 
-def passed_on(launch: LaunchOptions) -> dict[str, str]:
-    """The variables under `env`. Their values are struck out from now on."""
-    if unset := [name for name in launch.env if not os.environ.get(name)]:
-        raise ConfigError(
-            f"launch.env names variables that are empty or not set: {some_of(unset, 10)}.",
-            "Set them, or take them off the list.",
-        )
-    named = {name: os.environ[name] for name in launch.env}
-    written = {name: value for name, value in launch.set_env.items() if hints_at_credential(name)}
-    for name, value in (named | written).items():
-        protect_variable(name, value)
-    return named
-
-
 def child_environment(launch: LaunchOptions, values: Mapping[str, str]) -> dict[str, str]:
+    """All the variables that a launched process may see. Raises for one that is not set."""
+    for name in filter(hints_at_credential, launch.set_env):
+        protect_variable(name, launch.set_env[name])
     minimum = {name: os.environ[name] for name in ALWAYS_PASSED if name in os.environ}
     given = {name: fill_text(value, values) for name, value in launch.set_env.items()}
-    return minimum | passed_on(launch) | given
+    return minimum | passed_on(launch.env, "launch.env") | given
 
 
-def described(launch: LaunchOptions) -> dict[str, object]:
+def described_variables(launch: LaunchOptions) -> dict[str, object]:
     """For the fingerprint: a variable that is passed on, such as a model's name, shapes replies."""
     return {
         "env": {
@@ -153,29 +142,20 @@ def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str
 _WARDEN = Path(__file__).with_name("warden.py")
 
 
-class Processes:
-    """Commands are known by an id such as "build 2". The one called "start" stays up.
+class _WardenClient:
+    """Runs commands through warden.py. Each has an id such as "build 2"; only "start" stays up.
 
     Messages and the log name a command by its id, since its text may hold a key.
     """
 
-    def __init__(
-        self,
-        *,
-        folder: Path,
-        scratch: Path,
-        environment: Mapping[str, str],
-        values: Mapping[str, str],
-        teardown: Sequence[str],
-        teardown_timeout: float,
-    ) -> None:
+    def __init__(self, options: LaunchOptions, values: Mapping[str, str], log: Path) -> None:
         self._values = values
-        self.log = scratch / "launch.log"
-        self._teardown = {f"teardown {number}": line for number, line in enumerate(teardown, 1)}
+        self._log = log
+        self._teardown = {f"teardown {at}": line for at, line in enumerate(options.teardown, 1)}
         self._codes: dict[str, int] = {}
         self._heard = b""
         self._gone = False
-        with self.log.open("ab") as log:
+        with log.open("ab") as log_file:
             self._warden = subprocess.Popen(
                 [sys.executable, "-P", str(_WARDEN)],
                 # Its commands could read its environment, so it gets no more than they do.
@@ -184,15 +164,17 @@ class Processes:
                 cwd="/",
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=log,
+                stderr=log_file,
                 start_new_session=True,
             )
+        self._input = cast(IO[bytes], self._warden.stdin)
+        self._output = cast(IO[bytes], self._warden.stdout)
         self._send(
-            folder=str(folder),
-            scratch=str(scratch),
-            environment=dict(environment),
+            folder=values["checkout"],
+            scratch=str(log.parent),
+            environment=child_environment(options, values),
             teardown=[self._command(id_, line) for id_, line in self._teardown.items()],
-            teardown_timeout=teardown_timeout,
+            teardown_timeout=options.teardown_timeout,
         )
 
     def start(self, id_: str, command: str) -> None:
@@ -205,7 +187,7 @@ class Processes:
             self._listen(min(0.2, max(0, deadline - time.monotonic())))
             if self._gone and id_ not in self._codes:
                 raise TargetError(
-                    f"The process that watches over the launch has ended.{log_ending(self.log)}",
+                    f"The process that watches over the launch has ended.{log_ending(self._log)}",
                     "Look for what stopped it, such as a lack of memory.",
                 )
             if id_ in self._codes or time.monotonic() >= deadline:
@@ -229,14 +211,12 @@ class Processes:
 
     def finish(self) -> list[str]:
         """Tear down and stop everything. Returns the ids of the teardown commands that failed."""
-        if self._warden.stdin:
-            with suppress(OSError):
-                self._warden.stdin.close()
+        with suppress(OSError):
+            self._input.close()
         while not self._gone:
             self._listen(0.2)
         self._warden.wait()
-        if self._warden.stdout:
-            self._warden.stdout.close()
+        self._output.close()
         return [id_ for id_ in self._teardown if self._codes.get(id_) != 0]
 
     def _command(self, id_: str, command: str) -> dict[str, object]:
@@ -244,20 +224,19 @@ class Processes:
         return {"id": id_, "line": line, "variables": variables}
 
     def _send(self, **message: object) -> None:
-        if self._warden.stdin:
-            # A warden that has gone is reported by `exit_code`.
-            with suppress(BrokenPipeError):
-                self._warden.stdin.write(json.dumps(message).encode() + b"\n")
-                self._warden.stdin.flush()
+        # A warden that has gone is reported by `exit_code`.
+        with suppress(BrokenPipeError):
+            self._input.write(json.dumps(message).encode() + b"\n")
+            self._input.flush()
 
     def _listen(self, seconds: float) -> None:
-        if self._gone or self._warden.stdout is None:
+        if self._gone:
             return
         with selectors.DefaultSelector() as selector:
-            selector.register(self._warden.stdout, selectors.EVENT_READ)
+            selector.register(self._output, selectors.EVENT_READ)
             if not selector.select(seconds):
                 return
-        received = os.read(self._warden.stdout.fileno(), 65_536)
+        received = os.read(self._output.fileno(), 65_536)
         self._gone = not received
         *lines, self._heard = (self._heard + received).split(b"\n")
         self._codes.update(json.loads(line) for line in lines)
@@ -270,114 +249,112 @@ _LAST_LOOK_S = 5
 _NOT_FOUND = 127
 
 
-class LaunchError(TargetError):
-    """The commit does not build, start or ingest. Another commit may."""
-
-
 class CommitLaunch:
-    """`unready` says why the system cannot be asked yet, or returns None."""
+    """Calls come in the order build, start, ingest, confirm, close.
+
+    `values` fill the placeholders. `unready` says why the system cannot be asked yet, if so.
+    """
+
+    # There from `build` on.
+    _warden: _WardenClient
 
     def __init__(
         self,
         options: LaunchOptions,
         context: TargetContext,
+        values: Mapping[str, str],
         unready: Callable[[], str | None],
-        before_start: Callable[[], None],
     ) -> None:
-        self._options = options
+        self.options = options
         self._context = context
+        self._values = values
         self._unready = unready
-        self._before_start = before_start
         self._scratch = context.scratch / "launch"
         self.checkout = self._scratch / "checkout"
         self.corpus = self._scratch / "corpus.jsonl"
+        self._log = self._scratch / "launch.log"
         self._name = f"Commit {context.commit.key[:10]}"
         self._log_key = f"logs/{context.suite}/{context.commit.key}/{unique_name()}.log"
-        self._processes: Processes | None = None
+        self._cleanup = ExitStack()
 
-    def open(
-        self,
-        repository: Repository,
-        sha: str,
-        values: Mapping[str, str],
-        environment: Mapping[str, str],
-    ) -> None:
-        """Ends with a system that is ready."""
-        options, context = self._options, self._context
-        with context.progress.task(f"Checking out {context.commit.key[:10]}"):
+    def source(self) -> tuple[Repository, str]:
+        """The repository and the SHA to check out. Raises if nothing can be launched."""
+        repository, sha = self._context.repository, self._context.commit.sha
+        if os.name != "posix":
+            raise ConfigError("'launch' needs Linux or macOS.", "On Windows, use WSL.")
+        if repository is None or sha is None or repository.resolve(sha) is None:
+            raise ConfigError(
+                "The target has 'launch', but there is no git commit to check out.",
+                "Point 'repo' at the system's repository, and commit its files.",
+            )
+        return repository, sha
+
+    def build(self, documents: Iterable[Document] | None) -> None:
+        commit, submodules = self._context.commit, self.options.submodules
+        self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        if self.options.uses("corpus"):
+            self._write_corpus(documents)
+        with self._context.progress.task(f"Checking out {commit.key[:10]}"):
             try:
-                check_out(
-                    repository,
-                    sha,
-                    self.checkout,
-                    dirty=context.commit.dirty,
-                    submodules=options.submodules,
-                )
+                check_out(*self.source(), self.checkout, dirty=commit.dirty, submodules=submodules)
             except OSError as error:
                 raise TargetError(
                     f"{self._name} cannot be checked out: {error}.",
                     "Check the files' permissions, and the free space in TMPDIR.",
                 ) from error
-        self._processes = processes = Processes(
-            folder=self.checkout,
-            scratch=self._scratch,
-            environment=environment,
-            values=values,
-            teardown=options.teardown,
-            teardown_timeout=options.teardown_timeout,
-        )
-        self._run("build", options.build)
-        if options.start:
-            self._before_start()
-            processes.start("start", options.start)
-        with context.progress.task(f"Starting {context.suite}"):
-            if problem := self._await(options.ready_timeout):
-                raise self._failure(LaunchError, f"did not start: {problem}")
+        self._warden = _WardenClient(self.options, self._values, self._log)
+        self._cleanup.callback(self._tear_down)
+        self._run("build", self.options.build)
+
+    def start(self) -> None:
+        """Ends with a system that is ready."""
+        if self.options.start:
+            self._warden.start("start", self.options.start)
+        with self._context.progress.task(f"Starting {self._context.suite}"):
+            if problem := self._await(self.options.ready_timeout):
+                raise self._failure(f"did not start: {problem}")
 
     def lost(self, port: int) -> bool:
         """Whether another launch on this machine is the one that listens on the port."""
-        return self._processes is not None and self._processes.other_warden_holds(port)
+        return self._warden.other_warden_holds(port)
 
-    def write_corpus(self, documents: Iterable[Document]) -> None:
+    def ingest(self) -> None:
+        self._run("ingest", self.options.ingest)
+
+    def raise_if_exited(self) -> None:
+        if problem := self._exit():
+            raise self._failure(f"stopped before it was asked: {problem}")
+
+    def confirm(self) -> None:
+        if problem := self._await(min(_LAST_LOOK_S, self.options.ready_timeout)):
+            raise self._failure(f"stopped while it was being asked: {problem}")
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _write_corpus(self, documents: Iterable[Document] | None) -> None:
+        if documents is None:
+            raise ConfigError("'launch' uses {corpus}.", "Add a 'corpus' to the suite.")
         self._scratch.mkdir(parents=True, exist_ok=True)
         with self.corpus.open("wb") as file:
             for document in documents:
                 file.write(msgspec.json.encode(msgspec.structs.asdict(document)) + b"\n")
 
-    def ingest(self) -> None:
-        self._run("ingest", self._options.ingest)
-
-    def raise_if_exited(self) -> None:
-        if problem := self._exit():
-            raise self._failure(LaunchError, f"stopped before it was asked: {problem}")
-
-    def confirm(self) -> None:
-        if problem := self._await(min(_LAST_LOOK_S, self._options.ready_timeout)):
-            raise self._failure(TargetError, f"stopped while it was being asked: {problem}")
-
-    def close(self) -> None:
-        processes, self._processes = self._processes, None
-        if processes:
-            failed = processes.finish()
-            place = self._keep_log(processes)
-            for id_ in failed:
-                logging.getLogger(__name__).warning(f"Warning: the command '{id_}' failed.{place}")
-        shutil.rmtree(self._scratch, ignore_errors=True)
+    def _tear_down(self) -> None:
+        failed = self._warden.finish()
+        place = keep_log(self._log, self._context.store, self._log_key)
+        for id_ in failed:
+            logging.getLogger(__name__).warning(f"Warning: the command '{id_}' failed.{place}")
 
     def _run(self, step: str, commands: Sequence[str]) -> None:
-        limit = self._options.command_timeout
-        for number, command in enumerate(commands if self._processes else (), 1):
+        limit = self.options.command_timeout
+        for number, command in enumerate(commands, 1):
             with self._context.progress.task(f"Running the {step} of {self._context.suite}"):
-                code = self._finished(f"{step} {number}", command, limit)
+                self._warden.start(f"{step} {number}", command)
+                code = self._warden.exit_code(f"{step} {number}", limit)
             if code != 0:
                 ending = f"ran past 'command_timeout', {limit:g} s" if code is None else _end(code)
-                raise self._failure(LaunchError, f"did not {step}: its command {number} {ending}.")
-
-    def _finished(self, id_: str, command: str, limit: float) -> int | None:
-        if self._processes is None:
-            return None
-        self._processes.start(id_, command)
-        return self._processes.exit_code(id_, limit)
+                raise self._failure(f"did not {step}: its command {number} {ending}.")
 
     def _await(self, seconds: float) -> str | None:
         """Why the system is not ready within that time."""
@@ -390,7 +367,7 @@ class CommitLaunch:
             if unready is None:
                 return None
             if waited >= seconds:
-                ended = self._processes and self._processes.exit_code("start") == 0
+                ended = self._warden.exit_code("start") == 0
                 return (
                     f"it was not ready after {seconds:g} s"
                     f"{', and its start command had ended' if ended else ''}. {unready}"
@@ -399,25 +376,15 @@ class CommitLaunch:
 
     def _exit(self) -> str | None:
         """Exit code 0 is no failure: the command may have put the system in the background."""
-        code = self._processes.exit_code("start") if self._processes else None
+        code = self._warden.exit_code("start")
         return f"its start command {_end(code)}." if code else None
 
-    def _failure(self, kind: type[TargetError], what: str) -> TargetError:
-        processes = self._processes
-        log = log_ending(processes.log) if processes else ""
-        place = self._keep_log(processes) if processes else ""
-        return kind(
-            f"{self._name} {what}{log}",
-            f"Mend the commit or the suite's 'launch'; commands see only the variables that it "
-            f"names.{place}",
+    def _failure(self, what: str) -> TargetError:
+        return TargetError(
+            f"{self._name} {what}{log_ending(self._log)}",
+            "Mend the commit or the suite's 'launch'; commands see only the variables that it "
+            f"names.{keep_log(self._log, self._context.store, self._log_key)}",
         )
-
-    def _keep_log(self, processes: Processes) -> str:
-        """A sentence that says where it is. A store that fails must not hide the real failure."""
-        with suppress(StoreError):
-            self._context.store.put(self._log_key, read_log(processes.log).encode())
-            return f" The whole log is {self._context.store.location(self._log_key)}"
-        return ""
 
 
 def _end(code: int) -> str:

@@ -59,13 +59,15 @@ class Reported:
 
 
 def names_commit(said: str, commit: Commit) -> bool:
-    """A system with uncommitted changes is not the clean commit."""
+    """Whether a version names the commit. One that is marked dirty is not the clean commit."""
     sha, lowered = (commit.sha or "").lower(), said.lower()
     # Digits alone may be a date or a build number beside the SHA.
-    found = [one for one in _SHA.findall(lowered) if not one.isdigit() or sha.startswith(one)]
+    found = [
+        number for number in _SHA.findall(lowered) if not number.isdigit() or sha.startswith(number)
+    ]
     return (
         bool(found and sha)
-        and all(sha.startswith(one) or one.startswith(sha) for one in found)
+        and all(sha.startswith(number) or number.startswith(sha) for number in found)
         and (commit.dirty or "dirty" not in lowered)
     )
 
@@ -77,6 +79,8 @@ def as_shown(said: str) -> str:
 
 
 class VersionEndpoint:
+    """Holds a running system to one commit. `fetch` makes one try at its endpoint."""
+
     def __init__(
         self, options: VersionOptions, commit: Commit, fetch: Callable[[], HttpReply]
     ) -> None:
@@ -145,19 +149,17 @@ class VersionEndpoint:
         self._refuse_change(self._read_patiently())
 
     def _refuse_change(self, now: Reported) -> None:
-        changes = {
-            f"now reports {as_shown(now.commit)}": not names_commit(now.commit, self._commit),
-            f"now reports an index built by {as_shown(now.index or '')}": (
-                self._index_noted and now.index != self._index
-            ),
-        }
-        for change, happened in changes.items():
-            if happened:
-                raise TargetError(
-                    f"The system changed while it was asked for commit {self._commit.key[:10]}: "
-                    f"its version endpoint {change}. The replies were discarded.",
-                    "Run again when no deployment is under way.",
-                )
+        if not names_commit(now.commit, self._commit):
+            reported = as_shown(now.commit)
+        elif self._index_noted and now.index != self._index:
+            reported = f"an index built by {as_shown(now.index or '')}"
+        else:
+            return
+        raise TargetError(
+            f"The system changed while it was asked for commit {self._commit.key[:10]}: "
+            f"its version endpoint now reports {reported}. The replies were discarded.",
+            "Run again when no deployment is under way.",
+        )
 
     def _read_patiently(self) -> Reported:
         tries = 0

@@ -23,7 +23,7 @@ from rag_eval_pipeline.targets.calls import (
 from rag_eval_pipeline.targets.live import timed
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
 from rag_eval_pipeline.targets.mcp.schemas import Tool
-from rag_eval_pipeline.targets.mcp.transports import ServerPlace, transport_to
+from rag_eval_pipeline.targets.mcp.transports import SEEN, ServerPlace, network_fault, transport_to
 from rag_eval_pipeline.targets.processes import log_ending
 from rag_eval_pipeline.targets.reply_mapping import decoded
 
@@ -48,7 +48,9 @@ class SamplingCallback:
         from mcp import types
 
         try:
-            messages = tuple((one.role, _text_of(one.content)) for one in params.messages)
+            messages = tuple(
+                (message.role, _text_of(message.content)) for message in params.messages
+            )
             request = SamplingRequest(messages, params.system_prompt, params.max_tokens)
             sampled = await in_daemon_thread(lambda: self._sampler(request))
             content = types.TextContent(type="text", text=sampled.text)
@@ -119,8 +121,6 @@ class _OpenClient:
         await asyncio.wait([self._task], timeout=_CLOSING_S)
 
     async def _hold(self) -> None:
-        from rag_eval_pipeline.targets.mcp.transports import SEEN
-
         SEEN.set(self.seen)
         try:
             async with self.client:
@@ -134,12 +134,14 @@ class _OpenClient:
 
 
 class Connection:
+    """Connects on first use. `sampler` answers the server's sampling requests."""
+
     def __init__(
-        self, options: ServerOptions, place: ServerPlace, sampling: SamplingCallback | None = None
+        self, options: ServerOptions, place: ServerPlace, sampler: Sampler | None = None
     ) -> None:
         self._options = options
         self._place = place
-        self._sampling = sampling
+        self.sampling = SamplingCallback(sampler) if sampler else None
         self._session: _OpenClient | None = None
         self._connecting = asyncio.Lock()
 
@@ -162,12 +164,10 @@ class Connection:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[Any, float]:
         """One try: the tool's result as data, and the milliseconds that it took."""
-        from rag_eval_pipeline.targets.mcp.transports import SEEN
-
         session, name = await self._connected(), f"the tool '{tool}'"
         seen: list[Fault] = []
         SEEN.set(seen)
-        failures = self._sampling.failures if self._sampling else 0
+        failures = self.sampling.failures if self.sampling else 0
         try:
             async with asyncio.timeout(self._options.timeout):
                 result, latency_ms = await timed(session.client.call_tool(tool, arguments))
@@ -200,7 +200,7 @@ class Connection:
             if self._session and not self._session.lost:
                 return self._session
             # Only the handshake lets a server send sampling requests while a tool runs.
-            if self._sampling and self._options.protocol == "auto":
+            if self.sampling and self._options.protocol == "auto":
                 try:
                     return await self._connect("legacy")
                 except Fault as fault:
@@ -217,7 +217,7 @@ class Connection:
         client = Client(
             transport_to(options, self._place),
             mode=mode,
-            sampling_callback=self._sampling,
+            sampling_callback=self.sampling,
             cache=None,
             # The mapping decides what a result needs; real clients are as lenient.
             validate_tool_results=False,
@@ -250,8 +250,6 @@ class Connection:
     def _fault(self, error: Exception, call: str, seen: list[Fault], session: _OpenClient) -> Fault:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-        from rag_eval_pipeline.targets.mcp.transports import network_fault
-
         inner = _innermost(error)
         if isinstance(inner, TimeoutError):
             return timeout_fault(f"The call to {call}", self._options)
@@ -275,8 +273,8 @@ class Connection:
 
     def _refuse_if_sampling_failed(self, failures_before: int) -> None:
         """The protocol does not say which call a request belongs to, so all in flight retry."""
-        if self._sampling and self._sampling.failures != failures_before:
-            cause = f"The server's sampling request failed: {self._sampling.last_failure}"
+        if self.sampling and self.sampling.failures != failures_before:
+            cause = f"The server's sampling request failed: {self.sampling.last_failure}"
             raise Fault(cause, kind="transient") from None
 
 
@@ -284,13 +282,13 @@ async def _list_tools(client: "Client") -> dict[str, Tool]:
     tools, cursor = {}, None
     for _ in range(_MOST_PAGES):
         page = await client.list_tools(cursor=cursor)
-        for one in page.tools:
-            hints = one.annotations
+        for tool in page.tools:
+            hints = tool.annotations
             read_only = hints.read_only_hint if hints else None
             if hints and hints.destructive_hint and not read_only:
                 read_only = False
-            tools[one.name] = Tool(
-                one.name, one.description or "", one.input_schema, one.output_schema, read_only
+            tools[tool.name] = Tool(
+                tool.name, tool.description or "", tool.input_schema, tool.output_schema, read_only
             )
         if not (cursor := page.next_cursor):
             break

@@ -31,7 +31,7 @@ _ROWS_FOR_A_NOTE = 10
 
 
 class ToolPreset:
-    """Leaves everything as the schema and the options have it."""
+    """What is known about a tool beyond its schema. This base class changes nothing."""
 
     reply: ClassVar[Mapping[str, Any]] = {}
     # False where `reply` is only a list of guesses, which a real result should replace.
@@ -149,7 +149,7 @@ def _variables(given: Any) -> Any:
     if isinstance(given, str | list):
         return dict.fromkeys(map(str, as_list(given)))
     if isinstance(given, Mapping):
-        return {name: as_text(one) for name, one in given.items()}
+        return {name: as_text(value) for name, value in given.items()}
     return given
 
 
@@ -180,8 +180,8 @@ class ServerOptions(CallOptions, AccessOptions):
         flags = re.findall(r"--([\w-]+)[= ]([^-\s]\S*)", " ".join(self.command))
         refuse_written_secrets([self.env, dict(flags)])
         if any(
-            re.search(r"://[^/\s]*:[^/\s$]+@", one or "")
-            for one in (*self.command, *self.env.values())
+            re.search(r"://[^/\s]*:[^/\s$]+@", value or "")
+            for value in (*self.command, *self.env.values())
         ):
             raise ValueError("a URL holds a password; write ${VARIABLE} in its place")
         return self
@@ -232,13 +232,15 @@ def split_tools(given: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     shared = dict(given)
     tools = shared.pop("tools")
     listed = tools if isinstance(tools, list) else []
-    entries = [dict(one) if isinstance(one, Mapping) else {"tool": one} for one in listed]
-    if "tool" in shared or not entries or not all(one.get("tool") for one in entries):
+    entries = [dict(item) if isinstance(item, Mapping) else {"tool": item} for item in listed]
+    if "tool" in shared or not entries or not all(entry.get("tool") for entry in entries):
         raise ConfigError(
             "An mcp target takes either 'tool', or a list under 'tools'.",
             "For example: tools: [search, {tool: search, name: deep, arguments: {rerank: true}}]",
         )
-    names = [re.sub(r"[^A-Za-z0-9_-]", "_", str(one.pop("name", one["tool"]))) for one in entries]
+    names = [
+        re.sub(r"[^A-Za-z0-9_-]", "_", str(entry.pop("name", entry["tool"]))) for entry in entries
+    ]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ConfigError(f"'tools' lists '{twice[0]}' twice.", "Give each entry a 'name'.")
-    return {name: over(shared, one) for name, one in zip(names, entries, strict=True)}
+    return {name: over(shared, entry) for name, entry in zip(names, entries, strict=True)}

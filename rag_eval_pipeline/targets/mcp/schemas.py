@@ -57,7 +57,7 @@ class Tool:
 
 
 class Arguments:
-    """Constructing one raises if the options do not fit the tool."""
+    """What a tool is called with. Constructing one raises if the options do not fit the tool."""
 
     def __init__(self, tool: Tool, given: Mapping[str, Any], preset: ToolPreset, k: int) -> None:
         from jsonschema.validators import Draft202012Validator, validator_for
@@ -81,8 +81,10 @@ class Arguments:
             if placeholder not in written and (argument := tool.argument_for(placeholder))
         }
         known = preset.arguments(tool.accepted, given, k)
-        merged = inferred | {name: one for name, one in known.items() if name in tool.accepted}
-        self.template = {name: one for name, one in {**merged, **given}.items() if one is not None}
+        merged = inferred | {name: value for name, value in known.items() if name in tool.accepted}
+        self.template = {
+            name: value for name, value in {**merged, **given}.items() if value is not None
+        }
         self._used = placeholders(self.template)
         # A preset may work its own limit out from k.
         self.carries_k = "k" in self._used or tool.argument_for("k") in known.keys() - given.keys()
@@ -174,7 +176,7 @@ def reads_wrapper(mapping: ReplyMapping) -> bool:
 
 
 def _check_items(tool: Tool, mapping: ReplyMapping, lists: Iterable[Any], root: Schema) -> None:
-    items = [form.get("items") for one in lists for form in _forms(one, root)]
+    items = [form.get("items") for schema in lists for form in _forms(schema, root)]
     if fields := _closed_properties({"anyOf": [item for item in items if item]}, root):
         for name, paths in mapping.source:
             # A list of paths is a list of guesses, and only the id is needed.
@@ -202,14 +204,16 @@ def _closed_properties(schema: Any, root: Schema) -> Schema:
 
 def _properties(schema: Any, root: Schema) -> Schema:
     listed = (form.get("properties") for form in _forms(schema, root))
-    return {name: one for some in listed if isinstance(some, dict) for name, one in some.items()}
+    return {
+        name: field for some in listed if isinstance(some, dict) for name, field in some.items()
+    }
 
 
 def _forms(schema: Any, root: Schema, depth: int = 8) -> list[Schema]:
     """A schema and its alternatives, with local references followed."""
     if not isinstance(schema, Mapping) or not depth:
         return []
-    others = [one for key in ("anyOf", "oneOf", "allOf") for one in schema.get(key) or ()]
+    others = [form for key in ("anyOf", "oneOf", "allOf") for form in schema.get(key) or ()]
     if str(schema.get("$ref")).startswith("#/"):
         section, _, name = schema["$ref"][2:].partition("/")
         others.append(root.get(section, {}).get(name))

@@ -1,7 +1,6 @@
 """Calls one tool of an MCP server once a case."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from rag_eval_pipeline.credentials.withheld import withhold
@@ -12,7 +11,7 @@ from rag_eval_pipeline.records import Reply, Request
 from rag_eval_pipeline.targets.base import TargetContext
 from rag_eval_pipeline.targets.calls import Caller, Fault
 from rag_eval_pipeline.targets.live import Answered, LiveTarget
-from rag_eval_pipeline.targets.mcp.connection import Connection, SamplingCallback, scripted_sampler
+from rag_eval_pipeline.targets.mcp.connection import Connection, scripted_sampler
 from rag_eval_pipeline.targets.mcp.options import McpOptions, split_tools
 from rag_eval_pipeline.targets.mcp.schemas import Arguments, check_result_mapping, reads_wrapper
 from rag_eval_pipeline.targets.mcp.transports import ServerPlace, check_secrets
@@ -31,7 +30,7 @@ class McpTarget(LiveTarget[McpOptions]):
     def __init__(self, options: McpOptions, context: TargetContext) -> None:
         super().__init__(options, context)
         self._reader = ResultReader(options.tool, options.reply)
-        self._opened: Connection | None = None
+        self._connection: Connection | None = None
 
     @classmethod
     def expand(cls, given: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
@@ -53,7 +52,7 @@ class McpTarget(LiveTarget[McpOptions]):
         super().check()
         check_secrets(self.options)
         read_secrets(self.options.arguments)
-        if self._sampling is None and self.options.tool_preset.needs_sampling:
+        if self._server().sampling is None and self.options.tool_preset.needs_sampling:
             raise ConfigError(
                 f"The tool '{self.options.tool}' has its client's language model write the "
                 "answer, and none is configured.",
@@ -62,9 +61,9 @@ class McpTarget(LiveTarget[McpOptions]):
 
     def index_status(self, tool: str) -> Mapping[str, Any] | None:
         async def status() -> Any:
-            if tool not in await self._connection.tools():
+            if tool not in await self._server().tools():
                 return None
-            return unwrapped((await self._connection.call(tool, {}))[0])
+            return unwrapped((await self._server().call(tool, {}))[0])
 
         result = self.loop.run(lambda: Caller(self.options).call(status))
         return result if isinstance(result, dict) else None
@@ -76,7 +75,7 @@ class McpTarget(LiveTarget[McpOptions]):
 
     async def open(self) -> None:
         options, preset = self.options, self.options.tool_preset
-        tools = await self._connection.open()
+        tools = await self._server().open()
         if options.tool not in tools:
             nearest = suggest(options.tool, tools) if tools else "It lists none."
             raise ConfigError(
@@ -93,35 +92,27 @@ class McpTarget(LiveTarget[McpOptions]):
     async def answer(self, request: Request) -> Answered:
         async def send(filling: Filling) -> Answered:
             options, arguments = self.options, self._arguments.filled(filling)
-            result, latency_ms = await self._connection.call(options.tool, arguments)
+            result, latency_ms = await self._server().call(options.tool, arguments)
             adjusted = options.tool_preset.adjust(result, arguments, self.context.k)
             return Answered(self._reader.read(adjusted), latency_ms)
 
         return await self.converse(request, placeholders(self._arguments.template), send)
 
     async def disconnect(self) -> None:
-        if self._opened:
-            await self._opened.close()
+        if self._connection:
+            await self._connection.close()
 
-    @cached_property
-    def _sampling(self) -> SamplingCallback | None:
-        name, sampler = self.options.sampling, self.context.sampler
-        if name:
-            sampler = scripted_sampler(name, self.context.folder)
-        return SamplingCallback(sampler) if sampler else None
-
-    @property
-    def _connection(self) -> Connection:
-        if self._opened is None:
-            deployment = self.deployment
+    def _server(self) -> Connection:
+        """The first call loads the function under `sampling`. The connection opens on first use."""
+        if self._connection is None:
+            deployment, sampler = self.deployment, self.context.sampler
+            if self.options.sampling:
+                sampler = scripted_sampler(self.options.sampling, self.context.folder)
             place = ServerPlace(
                 deployment.folder, self.log, deployment.environment, deployment.fill
             )
-            self._opened = Connection(self.options, place, self._sampling)
-        return self._opened
-
-
-# From what a tool returned to a reply.
+            self._connection = Connection(self.options, place, sampler)
+        return self._connection
 
 
 def unwrapped(result: Any) -> Any:
@@ -159,7 +150,7 @@ class ResultReader:
         others = [*each_path(mapping.answer), *(path for path in paths if path != "$"), "error"]
         ids = mapping.source.id or ("id", "document_id", "doc_id")
         # Beside a list of things with ids, an id is that of the search and not of a source.
-        items = [one for value in document.values() if isinstance(value, list) for one in value]
+        items = [item for value in document.values() if isinstance(value, list) for item in value]
         return (
             pick(others, document) is NOT_FOUND
             and pick(ids, document) is not NOT_FOUND

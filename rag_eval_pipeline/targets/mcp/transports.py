@@ -12,9 +12,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from rag_eval_pipeline.credentials import protect_variable
 from rag_eval_pipeline.credentials.withheld import withhold
-from rag_eval_pipeline.errors import ConfigError
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.targets.calls import (
     CallOptions,
@@ -25,8 +23,9 @@ from rag_eval_pipeline.targets.calls import (
     size_fault,
     status_fault,
 )
+from rag_eval_pipeline.targets.fields import bearer
 from rag_eval_pipeline.targets.mcp.options import ServerOptions
-from rag_eval_pipeline.targets.processes import kill_group
+from rag_eval_pipeline.targets.processes import kill_group, passed_on
 from rag_eval_pipeline.targets.templates import Filling, read_secrets
 from rag_eval_pipeline.targets.transport import CONNECT_S, LOOPBACK, certificates
 
@@ -63,7 +62,8 @@ def watched_client(
     return httpx2.AsyncClient(
         # Without compression, the size on the wire is the size in memory.
         headers=[
-            (n.encode(), v.encode()) for n, v in {"Accept-Encoding": "identity", **headers}.items()
+            (name.encode(), value.encode())
+            for name, value in {"Accept-Encoding": "identity", **headers}.items()
         ],
         verify=certificates(),
         timeout=httpx2.Timeout(None, connect=CONNECT_S),
@@ -116,7 +116,7 @@ class ServerPlace:
 
 
 def check_secrets(options: ServerOptions) -> None:
-    options.bearer()
+    bearer(options.token_env)
     read_secrets([options.url, options.headers, options.env, list(options.command)])
     _passed_on(options)
 
@@ -131,7 +131,7 @@ async def _http(options: ServerOptions, filling: Filling) -> AsyncIterator[Any]:
     from mcp.client.streamable_http import streamable_http_client
 
     url = filling.text(options.url or "", escape=lambda secret: quote(secret, safe=""))
-    headers = options.bearer() | filling.texts(options.headers)
+    headers = bearer(options.token_env) | filling.texts(options.headers)
     async with (
         watched_client(filling.deployed(options.url or ""), headers, options) as client,
         streamable_http_client(
@@ -151,7 +151,7 @@ async def _stdio(
     words = [filling.text(word) for word in options.command]
     if os.name == "posix":
         words = [*_NOTING_THE_PID, str(pid_file), *words]
-    given = {name: filling.text(one) for name, one in options.env.items() if one is not None}
+    given = {name: filling.text(value) for name, value in options.env.items() if value is not None}
     environment = {**(place.environment or {}), **_passed_on(options), **given}
     server = StdioServerParameters(
         command=words[0], args=words[1:], env=environment, cwd=place.folder
@@ -167,12 +167,4 @@ async def _stdio(
 
 
 def _passed_on(options: ServerOptions) -> dict[str, str]:
-    passed = {name: os.environ.get(name, "") for name, one in options.env.items() if one is None}
-    for name, value in passed.items():
-        if not value:
-            raise ConfigError(
-                f"The environment variable {name}, which 'env' passes on, is empty or not set.",
-                "Set it and run again.",
-            )
-        protect_variable(name, value)
-    return passed
+    return passed_on([name for name, value in options.env.items() if value is None], "'env'")

@@ -12,7 +12,6 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +39,6 @@ from rag_eval_pipeline.targets.templates import (
     left_behind,
     placeholders_of,
 )
-
-# The evaluator's side of the worker process.
-
 
 _WORKER = Path(__file__).with_name("worker.py")
 _GRACE_S = 2
@@ -134,9 +130,6 @@ class WorkerProcess:
                     waiting.set_result(None)
 
 
-# Calls `module:function`, always in a process of its own.
-
-
 _TRANSIENT = re.compile("Timeout|Connect|RateLimit|Throttl|Unavailable|Overloaded")
 
 
@@ -209,18 +202,19 @@ class PythonTarget(LiveTarget[PythonOptions]):
         async with self._starting:
             if self._worker is None or not self._worker.alive:
                 await self.disconnect()
-                self._worker = await WorkerProcess.start(self._setup)
+                setup = self._worker_setup()
+                self._worker = await WorkerProcess.start(setup)
                 try:
-                    self._parameters = await self._load(self._worker)
+                    self._parameters = await self._load(self._worker, setup.orders)
                 except BaseException:
                     self._worker.kill()
                     raise
             return self._worker
 
-    async def _load(self, worker: WorkerProcess) -> dict[str, bool]:
+    async def _load(self, worker: WorkerProcess, orders: Mapping[str, Any]) -> dict[str, bool]:
         name, seconds = self.options.function, self.options.start_timeout
         try:
-            loaded = await asyncio.wait_for(worker.exchange(self._setup.orders), seconds)
+            loaded = await asyncio.wait_for(worker.exchange(orders), seconds)
         except TimeoutError:
             cause = f"{name} was not loaded within {seconds:g} s.{log_ending(self.log)}"
             raise Fault(cause, "Raise 'start_timeout' if it is just slow.", kind="fatal") from None
@@ -232,14 +226,17 @@ class PythonTarget(LiveTarget[PythonOptions]):
             )
         return dict(loaded["result"])
 
-    @cached_property
-    def _setup(self) -> WorkerSetup:
+    def _worker_setup(self) -> WorkerSetup:
         options, folder, repository = self.options, self.deployment.folder, self.context.repository
         work_tree = repository.root.resolve() if options.launch and repository else None
         homes = [folder]
         if work_tree and (configured := self.context.folder.resolve()).is_relative_to(work_tree):
             homes.insert(0, folder / configured.relative_to(work_tree))
-        path = [str(home / self.deployment.fill(one)) for home in homes for one in options.path]
+        path = [
+            str(home / self.deployment.fill(relative))
+            for home in homes
+            for relative in options.path
+        ]
         interpreter = self.deployment.fill(options.python or sys.executable)
         if Path(interpreter).name != interpreter:
             interpreter = str(folder / Path(interpreter).expanduser())

@@ -87,7 +87,7 @@ class _Worker:
             )
             if isinstance(file, str) and name != "__main__":
                 place = Path(file).resolve().parents
-                if work_tree in place and not any(one.resolve() in place for one in allowed):
+                if work_tree in place and not any(root.resolve() in place for root in allowed):
                     raise ImportError(
                         f"'{name}' was imported from the work tree ({file}), not from the "
                         "commit. Add its folder to 'path', or build an environment for 'python'"
@@ -131,8 +131,12 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
         parameters = list(inspect.signature(function).parameters.values())[1:]
     except (TypeError, ValueError):
         return {}
-    named = (one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY))
-    return {one.name: one.default is one.empty for one in named}
+    named = (
+        parameter
+        for parameter in parameters
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    )
+    return {parameter.name: parameter.default is parameter.empty for parameter in named}
 
 
 def as_data(value: Any) -> Any:
@@ -168,7 +172,11 @@ def as_data(value: Any) -> Any:
 def _described(error: BaseException) -> dict[str, Any]:
     traceback.print_exception(type(error), error, error.__traceback__)
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [one for one in frames if one.filename != __file__ and "importlib" not in one.filename]
+    theirs = [
+        frame
+        for frame in frames
+        if frame.filename != __file__ and "importlib" not in frame.filename
+    ]
     status = getattr(error, "status_code", None) or getattr(
         getattr(error, "response", None), "status_code", None
     )

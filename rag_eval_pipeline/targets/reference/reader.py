@@ -114,7 +114,9 @@ def _sample(documents: Sequence[Document]) -> Sequence[Document]:
     """Chosen by id, so that editing or reordering the corpus hardly changes the sample."""
     sample = []
     room = _SAMPLE_CHARACTERS
-    for document in sorted(documents, key=lambda one: (zlib.crc32(one.id.encode()), one.id)):
+    for document in sorted(
+        documents, key=lambda document: (zlib.crc32(document.id.encode()), document.id)
+    ):
         sample.append(document)
         room -= len(document.text)
         if room <= 0:
@@ -189,20 +191,30 @@ class Reader:
         asked = self._question_terms.weigh(question) or topic
         wants_number = _ASKS_FOR_NUMBER.search(question) is not None
         candidates = list(self._candidates(sources, asked, topic, wants_number))
-        metadata = {"evidence": max((one.evidence for one in candidates), default=0.0)}
-        strong = [one for one in candidates if one.evidence >= self._options.min_evidence]
+        metadata = {"evidence": max((candidate.evidence for candidate in candidates), default=0.0)}
+        strong = [
+            candidate
+            for candidate in candidates
+            if candidate.evidence >= self._options.min_evidence
+        ]
         chosen = self._choose(strong, asked)
         # An embedding finds the topic, but cannot tell one amount, code or version from another.
         has_figure = wants_number or any(map(str.isdigit, question))
         if not chosen and not has_figure and (alike := self._by_meaning(question, sources)):
             metadata["similarity"] = alike[0].evidence
             bar = self._options.min_similarity or 0
-            chosen = [one for one in alike[: self._options.sentences] if one.evidence >= bar]
+            chosen = [
+                candidate
+                for candidate in alike[: self._options.sentences]
+                if candidate.evidence >= bar
+            ]
         if not chosen:
             return Reply("", True, tuple(sources), metadata=metadata)
-        chosen.sort(key=lambda one: (one.rank, one.quote.place))
-        answer = " ".join(word for one in chosen for word in one.quote.text.split())
-        citations = tuple(_citation(sources[one.rank], one.quote) for one in chosen)
+        chosen.sort(key=lambda candidate: (candidate.rank, candidate.quote.place))
+        answer = " ".join(word for candidate in chosen for word in candidate.quote.text.split())
+        citations = tuple(
+            _citation(sources[candidate.rank], candidate.quote) for candidate in chosen
+        )
         return Reply(answer, False, tuple(sources), citations, metadata)
 
     def _quotes(self, sources: Sequence[Source]) -> Iterator[tuple[int, str, Quote]]:
@@ -232,11 +244,12 @@ class Reader:
         """The best sentence and those that complete it."""
         chosen: list[_Candidate] = []
         while candidates and len(chosen) < self._options.sentences:
-            chosen.append(max(candidates, key=lambda one: one.merit))
+            chosen.append(max(candidates, key=lambda candidate: candidate.merit))
             candidates = [
-                one
-                for one in candidates
-                if one.adds(chosen, asked) >= _WORTH_ADDING and not introduces(one.quote.text)
+                candidate
+                for candidate in candidates
+                if candidate.adds(chosen, asked) >= _WORTH_ADDING
+                and not introduces(candidate.quote.text)
             ]
         return chosen
 
@@ -244,7 +257,7 @@ class Reader:
         """Every sentence, nearest first, with its cosine as its evidence."""
         if self._options.min_similarity is None or self._likeness is None or not question.strip():
             return []
-        quotes = [one for one in self._quotes(sources) if not introduces(one[2].text)]
+        quotes = [read for read in self._quotes(sources) if not introduces(read[2].text)]
         texts = [f"{title}: {quote.text}" if title else quote.text for _, title, quote in quotes]
         candidates = (
             _Candidate(rank, quote, round(cosine, 3), cosine)
@@ -252,7 +265,7 @@ class Reader:
                 quotes, self._likeness(question, texts), strict=True
             )
         )
-        return sorted(candidates, key=lambda one: -one.evidence)
+        return sorted(candidates, key=lambda candidate: -candidate.evidence)
 
 
 def _citation(source: Source, quote: Quote) -> Citation:

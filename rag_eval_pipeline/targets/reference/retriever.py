@@ -88,9 +88,6 @@ def _packed(text: str, size: int, overlap: int) -> Iterator[Span]:
     yield start, end
 
 
-# The two ways to score every passage against a text.
-
-
 Scores = NDArray[np.float32]
 
 
@@ -166,9 +163,6 @@ class DenseIndex:
             )
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.asarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
-
-
-# Finds the passages that best match a question.
 
 
 # What the conversation so far counts for, beside the question itself.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from rag_eval_pipeline.errors import ModelError, TargetError
@@ -30,21 +30,22 @@ class ReferenceTarget(Target[ReferenceOptions]):
 
     _retriever: Retriever
     _reader: Reader
+    _pinned: dict[str, PinnedModel] | None = None
 
-    @cached_property
     def _models(self) -> dict[str, PinnedModel]:
-        options, base = self.options, self.context.folder
-        models = {}
-        if options.retriever != "bm25" or options.reader.min_similarity is not None:
-            models["embedder"] = pin(
-                options.model, options.revision, owner=ENCODER_OWNER, base=base
-            )
-        if name := options.rerank_model:
-            models["reranker"] = pin(name, options.rerank_revision, owner=RERANKER_OWNER, base=base)
-        return models
+        """By role. The first call finds each model, and loads none."""
+        if self._pinned is None:
+            options, find = self.options, partial(pin, base=self.context.folder)
+            models = {}
+            if options.retriever != "bm25" or options.reader.min_similarity is not None:
+                models["embedder"] = find(options.model, options.revision, owner=ENCODER_OWNER)
+            if name := options.rerank_model:
+                models["reranker"] = find(name, options.rerank_revision, owner=RERANKER_OWNER)
+            self._pinned = models
+        return self._pinned
 
     def settings(self) -> dict[str, Any]:
-        models = {role: model.described() for role, model in self._models.items()}
+        models = {role: model.described() for role, model in self._models().items()}
         settings = super().settings() | models
         if self.options.reader.min_similarity is None:
             # Attempts that were stored before this option existed keep their fingerprint.
@@ -52,8 +53,7 @@ class ReferenceTarget(Target[ReferenceOptions]):
         return settings
 
     def check(self) -> None:
-        # Finds each model, and loads none.
-        self.settings()
+        self._models()
 
     def prepare(self, documents: Iterable[Document] | None) -> Preparation:
         options = self.options
@@ -63,7 +63,7 @@ class ReferenceTarget(Target[ReferenceOptions]):
                 "The built-in system has no documents to search.", "Give the suite a `corpus`."
             )
         progress = self.context.progress
-        embedding, reranking = self._models.get("embedder"), self._models.get("reranker")
+        embedding, reranking = self._models().get("embedder"), self._models().get("reranker")
         embedder = CachedEmbedder(embedding, progress) if embedding else None
         reranker = CrossEncoderReranker(reranking, progress) if reranking else None
         with progress.task("Indexing"):

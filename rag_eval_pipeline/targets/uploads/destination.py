@@ -21,9 +21,11 @@ from rag_eval_pipeline.targets.uploads.options import UploadOptions
 
 
 class Sent(msgspec.Struct, array_like=True, gc=False):
+    """What is known of one document that was uploaded."""
+
     owners: list[str]
     remote_id: str | None = None
-    # Of the request. Empty from before it is sent until its reply has come.
+    # A digest of the request. It is empty while the request is under way.
     digest: str = ""
 
 
@@ -57,7 +59,7 @@ class UploadHistoryFile:
     def save(self) -> None:
         if (now := digest(self.history)) == self._saved:
             return
-        # Until it left an outbox, other machines would believe the history that it replaces.
+        # While the new history waited in an outbox, other machines would believe the old one.
         if problem := self._store.unpublished():
             raise StoreError(f"The upload cannot be recorded. {problem}")
         self._store.put_rebuildable(self._key, msgspec.json.encode(self.history))
@@ -86,8 +88,8 @@ class Surroundings:
     launched: bool
     # The target's own address, as written.
     target_url: str | None
-    # The variable with the target's token, if it may be sent to that URL.
-    token_env_for: Callable[[str], str | None]
+    # The variable with the target's token, if it may be sent to the upload's URL.
+    token_env: str | None
     loop: EventLoop
 
 
@@ -128,9 +130,9 @@ class Destination(ABC, Generic[OptionsT]):
         """Identifies where the documents go, from one run to the next."""
 
     @property
-    @abstractmethod
     def repeatable(self) -> bool:
         """Whether creating a document twice leaves just one."""
+        return False
 
     @abstractmethod
     async def greet(self) -> str | None:

@@ -10,10 +10,11 @@ from urllib.parse import urljoin
 from rag_eval_pipeline.credentials import read_secret
 from rag_eval_pipeline.credentials.written import fill_headers
 from rag_eval_pipeline.errors import ConfigError, some_of
+from rag_eval_pipeline.inputs.paths import matches
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.targets.calls import Fault
 from rag_eval_pipeline.targets.fields import same_site
-from rag_eval_pipeline.targets.reply_mapping import decoded, value_at, values_at
+from rag_eval_pipeline.targets.reply_mapping import decoded, value_at
 from rag_eval_pipeline.targets.reply_reader import says_it_failed
 from rag_eval_pipeline.targets.templates import fill_data, fill_text, fill_url
 from rag_eval_pipeline.targets.transport import HttpReply
@@ -29,7 +30,7 @@ from rag_eval_pipeline.targets.uploads.indexing import IndexGauge, IndexReading
 from rag_eval_pipeline.targets.uploads.options import HttpUpload, ListRequest, StatusRequest
 
 _GONE = (404, 410)
-# They differ from run to run, and the documents that are sent do not.
+# These placeholders differ from run to run, so they do not count as a change to a document.
 _PASSING_VALUES = ("port", "checkout", "corpus")
 
 
@@ -49,7 +50,7 @@ class HttpIngest(Destination[HttpUpload]):
 
     def headers(self) -> dict[str, str]:
         options, around = self.options, self.surroundings
-        variable = options.token_env or around.token_env_for(options.url)
+        variable = options.token_env or around.token_env
         placed = any("{token}" in value for value in options.headers.values())
         if placed and not variable:
             raise ConfigError("A header of 'upload' has {token}.", "Add 'token_env' beside it.")
@@ -61,7 +62,7 @@ class HttpIngest(Destination[HttpUpload]):
     def place(self) -> object:
         # A collection may be named after the commit or the suite, anywhere in the request.
         written = json.dumps(self.options.templates)
-        named = {name: one for name, one in self._lasting.items() if f"{{{name}}}" in written}
+        named = {name: value for name, value in self._lasting.items() if f"{{{name}}}" in written}
         return self.options.url, named
 
     @property
@@ -102,13 +103,13 @@ class HttpIngest(Destination[HttpUpload]):
         options, owner, sent = self.options, self.surroundings.owner, self.history.documents
         # A target that has lost documents does not say which.
         lost = not self.lists and indexed is not None and indexed < len(self._remembered())
-        for id_, one in sent.items():
+        for id_, record in sent.items():
             if self.surroundings.launched or (options.resend and not same_builder):
-                one.digest = ""
+                record.digest = ""
             if self._fresh or (lost and id_ in self._wanted):
-                one.remote_id = None
-            if id_ not in self._wanted and owner in one.owners and len(one.owners) > 1:
-                one.owners.remove(owner)
+                record.remote_id = None
+            if id_ not in self._wanted and owner in record.owners and len(record.owners) > 1:
+                record.owners.remove(owner)
         for id_ in self._wanted:
             if owner not in sent.setdefault(id_, Sent([])).owners:
                 sent[id_].owners.append(owner)
@@ -119,7 +120,7 @@ class HttpIngest(Destination[HttpUpload]):
         self._size = sum(map(len, there.values()))
         for id_, wanted in self._wanted.items():
             # The copy that is known to be right comes first.
-            copies = sorted(there.get(id_, ()), key=lambda one: one != sent[id_].remote_id)
+            copies = sorted(there.get(id_, ()), key=lambda copy: copy != sent[id_].remote_id)
             if copies and (sent[id_].digest, sent[id_].remote_id) == (wanted, copies[0]):
                 plan.held[id_] = copies.pop(0)
             elif copies and (options.update or options.replaces):
@@ -129,18 +130,18 @@ class HttpIngest(Destination[HttpUpload]):
             elif not copies:
                 plan.create.add(id_)
             # Without a way to update, the next round creates what this one removes.
-            plan.remove += [Removal(id_, one) for one in copies if options.delete]
+            plan.remove += [Removal(id_, copy) for copy in copies if options.delete]
         left = [
             id_
-            for id_, one in sent.items()
-            if id_ not in self._wanted and one.owners == [self.surroundings.owner]
+            for id_, record in sent.items()
+            if id_ not in self._wanted and record.owners == [self.surroundings.owner]
         ]
         for id_ in left:
             maybe = [id_] if self.keeps_ids and not options.list else []
             if not (copies := there.get(id_, maybe)) or (self._fresh and not options.delete):
                 del sent[id_]
             elif options.delete:
-                plan.remove += [Removal(id_, one) for one in copies]
+                plan.remove += [Removal(id_, copy) for copy in copies]
         if not options.delete and (stale := [id_ for id_ in left if id_ in sent]):
             plan.warnings.append(
                 f"{len(stale):,} uploaded documents have left the corpus and can still be "
@@ -160,9 +161,9 @@ class HttpIngest(Destination[HttpUpload]):
 
     def _remembered(self) -> dict[str, list[str]]:
         return {
-            id_: [one.remote_id]
-            for id_, one in self.history.documents.items()
-            if one.remote_id is not None
+            id_: [record.remote_id]
+            for id_, record in self.history.documents.items()
+            if record.remote_id is not None
         }
 
     async def create(self, document: Document) -> None:
@@ -269,7 +270,9 @@ def accepted(reply: HttpReply, has_counts: bool = False) -> HttpReply:
         raise reply.fault("is a web page", "Check the URL.", kind="transient")
     if isinstance(body := decoded(reply.text), dict):
         # Among counts, `errors: 2` and `success: 0` say nothing about this request.
-        said = {name: one for name, one in body.items() if not (has_counts and type(one) is int)}
+        said = {
+            name: value for name, value in body.items() if not (has_counts and type(value) is int)
+        }
         if said.get("error") or said.get("errors") or says_it_failed(said):
             raise reply.fault("reports an error", kind="transient")
     return reply
@@ -294,7 +297,7 @@ def listed(
     """Pairs of our id and the target's, and where the next page is."""
     body = reply.json()
     # A wrong path must not read as "nothing is there", which would upload everything again.
-    lists = values_at(request.items.removesuffix("[*]"), body)
+    lists = [match.value for match in matches(request.items.removesuffix("[*]"), body)]
     if len(lists) != 1 or not isinstance(lists[0], list):
         raise reply.fault(f"has no list at {request.items}", "Check 'items' under 'list'.")
     pairs = []

@@ -48,7 +48,7 @@ class IndexGauge:
 @dataclass(frozen=True)
 class Expected:
     size: int
-    # By this run, after it made its updates: a scan that saw these has seen those.
+    # Documents that this run created after its updates. A scan that saw them saw the updates too.
     created: int
     unindexed: Unindexed
     before: IndexReading | None
@@ -100,7 +100,7 @@ def _proves(reading: IndexReading, peak: int, expected: Expected) -> bool:
     elif unindexed.updated:
         return False
     if reading.documents == expected.size:
-        # As many may have come as went, before this run.
+        # Before this run, as many documents may have been created as were removed.
         return bool(expected.created) or not (unindexed.created and unindexed.removed)
     # The index holds other things too, such as files. Only what it gained can be counted.
     if unindexed.removed or before.pending or before.documents < expected.size - expected.created:

@@ -1,20 +1,19 @@
 """The corpus as Nextcloud Notes, for nextcloud-mcp-server to index."""
 
 import base64
-import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
-from rag_eval_pipeline.credentials import protect, protect_variable, read_secret
+from rag_eval_pipeline.credentials import protect, read_secret, read_variable
 from rag_eval_pipeline.credentials.withheld import withhold
-from rag_eval_pipeline.errors import ConfigError, TargetError, counted, some_of
+from rag_eval_pipeline.errors import TargetError, counted, some_of
 from rag_eval_pipeline.records import Document, digest
 from rag_eval_pipeline.targets.calls import Caller, Fault
 from rag_eval_pipeline.targets.templates import fill_text
@@ -62,7 +61,9 @@ def key_of(document_id: str) -> str:
 
 
 def stem_of(document_id: str, title: str) -> str:
-    shown = "".join(one if one.isprintable() else " " for one in _DROPPED.sub("", title))
+    shown = "".join(
+        character if character.isprintable() else " " for character in _DROPPED.sub("", title)
+    )
     stem = " ".join(unicodedata.normalize("NFC", f"[{key_of(document_id)}] {shown}").split())
     cut = _DROPPED.sub("", stem)[:_STEM_CHARACTERS].encode()[:_STEM_BYTES]
     return " ".join(cut.decode(errors="ignore").split())
@@ -116,6 +117,7 @@ class NextcloudNotes(Destination[NextcloudUpload]):
     export_name = "note_mapping.json"
 
     def __init__(self, options: NextcloudUpload, surroundings: Surroundings) -> None:
+        self._user = read_variable(options.username_env, "the Nextcloud user")
         super().__init__(options, surroundings)
         self._api = NotesApi(
             fill_text(options.url, surroundings.values), self.transport, self.caller
@@ -123,17 +125,6 @@ class NextcloudNotes(Destination[NextcloudUpload]):
         self._category = fill_text(options.category, surroundings.values)
         self._owner = owner_code(surroundings.owner)
         self._wanted: dict[str, _WantedNote] = {}
-
-    @cached_property
-    def _user(self) -> str:
-        if user := os.environ.get(self.options.username_env, "").strip():
-            protect_variable(self.options.username_env, user)
-            return user
-        raise ConfigError(
-            f"The environment variable {self.options.username_env} is empty or not set; it should "
-            "hold the Nextcloud user.",
-            "Set it and run again.",
-        )
 
     def headers(self) -> dict[str, str]:
         login = f"{self._user}:{read_secret(self.options.password_env, 'the Nextcloud password')}"
@@ -146,10 +137,6 @@ class NextcloudNotes(Destination[NextcloudUpload]):
     def place(self) -> object:
         # Two servers over one Nextcloud each have an index of their own.
         return self.options.url, self._user, self._category, self.surroundings.target_url
-
-    @property
-    def repeatable(self) -> bool:
-        return False
 
     async def greet(self) -> str:
         await self._api.log_in()

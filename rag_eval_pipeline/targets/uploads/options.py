@@ -146,8 +146,8 @@ class HttpUpload(UploadOptions):
                     "set 'id' under 'list': where an item has the id that it was uploaded with. "
                     "By default that is $.id, which here is the target's own"
                 )
-        changes = [one for one in (self, self.update, self.delete) if one]
-        check_upload_template([[one.url, one.body] for one in changes])
+        changes = [request for request in (self, self.update, self.delete) if request]
+        check_upload_template([[request.url, request.body] for request in changes])
         bodies = (self.body, (self.update and self.update.body) or self.body)
         if not all("{text}" in str(body) for body in bodies):
             raise ValueError("'body' needs {text}")

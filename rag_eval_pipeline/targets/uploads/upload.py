@@ -43,12 +43,10 @@ class Upload:
         self._launched = surroundings.launched
         self._destination = DESTINATIONS[options.type](options, surroundings)
         self._held: Mapping[str, str] | None = None
-        self._used = False
         # Why the index is not known to hold the whole corpus, if it is not.
         self.doubt: str | None = None
 
     def greet(self) -> str | None:
-        self._used = True
         return self._loop.run(self._destination.greet)
 
     def run(
@@ -78,7 +76,7 @@ class Upload:
         unseen = len(plan.held) if indexed is None and not destination.lists else 0
         history.built_by = commit.key if from_nothing or same_builder else None
         if self._launched:
-            # Its index may be new, and still filling with what was uploaded before.
+            # A launched system may still be filling a new index with earlier uploads.
             history.unindexed.created = True
         reconciler = Reconciler(destination, file, self._context.progress)
         plan = self._loop.run(partial(reconciler.run, documents, plan))
@@ -88,7 +86,7 @@ class Upload:
         expected = Expected(size, created, history.unindexed, before)
         self.doubt = doubt = self._await_index(gauge, expected)
         if doubt is None or (self._options.wait and before):
-            # Having waited it out once, later runs need not.
+            # This run has waited for these changes, so later runs need not.
             history.unindexed = Unindexed()
         history.built_by = None if doubt else history.built_by
         file.save()
@@ -111,7 +109,7 @@ class Upload:
                 "updated": len(reconciler.updated),
                 "removed": len(reconciler.removed),
                 "unchanged": count - len(reconciler.created | reconciler.updated),
-                # They compete with the corpus for places in the results.
+                # Other documents compete with the corpus for places in the results.
                 **({"others": size - count} if size > count else {}),
             },
             exports={destination.export_name: encode_document(destination.exported(ids))},
@@ -130,8 +128,7 @@ class Upload:
             )
 
     def close(self) -> None:
-        if self._used:
-            self._used = False
+        if self._destination.transport.is_open:
             self._loop.run(self._destination.transport.close)
 
     def _await_index(self, gauge: IndexGauge, expected: Expected) -> str | None:
@@ -147,11 +144,13 @@ class Upload:
 # A document's id, and one try at changing it.
 _Change = tuple[str, Callable[[], Awaitable[None]]]
 _SAVE_EVERY_S = 5
-# These were turned away before anything was done.
+# With these statuses, the request was turned away before anything was done.
 _NO_EFFECT = (408, 425, 429)
 
 
 class Reconciler:
+    """Makes the changes of a plan and surveys again, in rounds."""
+
     def __init__(
         self, destination: Destination[Any], file: UploadHistoryFile, progress: Progress
     ) -> None:
@@ -172,7 +171,7 @@ class Reconciler:
         self.ended_by_creating = False
 
     async def run(self, documents: Iterable[Document], plan: UploadPlan) -> UploadPlan:
-        """Returns the plan that has nothing left to do; raises if there is no getting there."""
+        """Returns the plan once it has nothing left to do. Raises if some changes keep failing."""
         options, stalls = self._destination.options, 0
         with self._progress.task("Uploading", len(_outstanding(plan))) as advance:
             try:
@@ -206,23 +205,25 @@ class Reconciler:
         self._file.save()
         self._unsure_in_a_row = 0
         # Where there is no way to update, a document is removed and then created.
-        replaced = plan.create & {one.document_id for one in self.removed} - self.created
+        replaced = plan.create & {removal.document_id for removal in self.removed} - self.created
         self.created |= plan.create - replaced - self.updated
         self.updated |= replaced | plan.update.keys() - self.created
-        self.removed = {one for one in self.removed if one.document_id not in replaced}
+        self.removed = {removal for removal in self.removed if removal.document_id not in replaced}
         self.removed.update(plan.remove)
         if plan.create or plan.update:
             self.ended_by_creating = bool(plan.create) and self.updated.isdisjoint(plan.create)
-        removals = ((one.document_id, partial(destination.remove, one)) for one in plan.remove)
+        removals = (
+            (removal.document_id, partial(destination.remove, removal)) for removal in plan.remove
+        )
         updates = (
-            (one.id, partial(destination.update, one, plan.update[one.id]))
-            for one in (documents if plan.update else ())
-            if one.id in plan.update
+            (document.id, partial(destination.update, document, plan.update[document.id]))
+            for document in (documents if plan.update else ())
+            if document.id in plan.update
         )
         creations = (
-            (one.id, partial(destination.create, one))
-            for one in (documents if plan.create else ())
-            if one.id in plan.create and one.id not in self._accepted
+            (document.id, partial(destination.create, document))
+            for document in (documents if plan.create else ())
+            if document.id in plan.create and document.id not in self._accepted
         )
 
         def was_updated(id_: str) -> None:
@@ -285,7 +286,7 @@ class Reconciler:
     def _failure(self, plan: UploadPlan) -> TargetError:
         missing = sorted(plan.create | plan.update.keys())
         total = len(plan.held.keys() | self.created | self.updated)
-        ids = missing or sorted(one.document_id for one in plan.remove)
+        ids = missing or sorted(removal.document_id for removal in plan.remove)
         faults = self._refused | self._unsure
         fault = self._destination.caller.gave_up or next(
             (faults[id_] for id_ in ids if id_ in faults), None
@@ -320,4 +321,4 @@ def _may_have_worked(fault: Fault) -> bool:
 
 
 def _outstanding(plan: UploadPlan) -> set[str]:
-    return {*plan.create, *plan.update, *(one.document_id for one in plan.remove)}
+    return {*plan.create, *plan.update, *(removal.document_id for removal in plan.remove)}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from rag_eval_pipeline.errors import ConfigError, TargetError
 from rag_eval_pipeline.records import Document
-from rag_eval_pipeline.targets.deployment.launch import ALWAYS_PASSED, LaunchError, fill_command
+from rag_eval_pipeline.targets.deployment.launch import ALWAYS_PASSED, fill_command
 from rag_eval_pipeline_tests.support.deployments import PYTHON, SERVER, START, deployed
 from rag_eval_pipeline_tests.support.json_server import JsonServer
 from rag_eval_pipeline_tests.support.prerequisites import PROJECT
@@ -142,7 +142,7 @@ def test_a_commit_that_fails_shows_its_log_and_is_cleaned_up(
     launch = watched.launch | change
     launch["build"] = [watched.launch["build"], change.get("build", "true")]
     with (
-        raises_showing(LaunchError, match=message) as error,
+        raises_showing(TargetError, match=message) as error,
         deployed(tmp_path, {"url": URL, "launch": launch}) as deployment,
     ):
         deployment.prepare(None)
