@@ -21,7 +21,7 @@ from pathlib import Path
 
 import yaml
 
-from rag_eval_pipeline.commands.demo_repository import make_demo_repository
+from rag_eval_pipeline.cli.demo import make_demo_repository
 
 BAD_COMMIT = "Avoid duplicate entries in the index"
 

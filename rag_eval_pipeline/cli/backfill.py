@@ -1,7 +1,8 @@
-"""rag-eval backfill"""
+"""rag-eval backfill: evaluates the commits of a range that have no run yet."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import click
 
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.summary import STYLES
-from rag_eval_pipeline.commands.backfill import Pending, plan_backfill
-from rag_eval_pipeline.errors import RagEvalError, StoreError
+from rag_eval_pipeline.errors import ConfigError, RagEvalError, StoreError
+from rag_eval_pipeline.git import Commit, GitError
 from rag_eval_pipeline.reports.headline import onset
 from rag_eval_pipeline.reports.model import RunSummary
 from rag_eval_pipeline.reports.wording import one_line
 from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline.store.ledger import Ledger
 from rag_eval_pipeline.verdict.gates import worst
 
 # Whole runs against git's baselines, whatever the variables say. The oldest commit has none.
@@ -25,6 +27,54 @@ _FOR_A_HISTORY = {
     "monitor": False,
     "allow_no_baseline": True,
 }
+
+
+@dataclass
+class Pending:
+    """A commit, with the suites that have no run at it yet."""
+
+    commit: Commit
+    subject: str
+    suites: list[str] = field(default_factory=list)
+    # Suites that cannot be asked at this commit, each with the reason.
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+def plan_backfill(evaluation: Evaluation, span: str, last: int | None = None) -> list[Pending]:
+    """The first-parent commits of `span`, oldest first. An evaluated commit has no suites."""
+    repository = evaluation.required_repository()
+    try:
+        commits = repository.first_parents(span, limit=last)
+    except GitError:
+        raise ConfigError(
+            f"Git cannot read '{span}' as a range of commits.",
+            "Write it as OLD..NEW, such as v1.0..main, and fetch both ends.",
+        ) from None
+    if not commits:
+        raise ConfigError(
+            f"The range '{span}' holds no commit.", "Write it as OLD..NEW; OLD itself is left out."
+        )
+    planned = [Pending(Commit(sha), repository.subject(sha)) for sha in reversed(commits)]
+    for name, pipeline in evaluation.suites.items():
+        # Bad cases or gates would fail every commit alike.
+        attempts, observer = pipeline.scorer().attempts, pipeline.observer
+        standings = Ledger(evaluation.open_store(), name).standings()
+        done = {sha for sha, standing in standings.items() if standing.decisive}
+        waiting = [pending for pending in planned if pending.commit.key not in done]
+        for pending in waiting:
+            why = attempts.why_not_askable(pending.commit)
+            if why := why or (observer.why_todays(pending.commit) if observer else None):
+                pending.refused[name] = why
+            else:
+                pending.suites.append(name)
+        past = [pending for pending in waiting if pending.commit != evaluation.work_tree]
+        if past and all(name in pending.refused for pending in past):
+            raise ConfigError(
+                f"'{name}' cannot be evaluated at a past commit such as "
+                f"{past[-1].commit.key[:10]}: {past[-1].refused[name]}",
+                "Pick other suites with --suite." if len(evaluation.suites) > 1 else "",
+            )
+    return planned
 
 
 @click.command()
@@ -50,15 +100,17 @@ def backfill(
     """
     with shared.open_evaluation(config, **flags) as evaluation:
         planned = plan_backfill(evaluation, span, last)
-        waiting = [one for one in planned if one.suites or one.refused]
-        done = [one.commit.key for one in planned if not (one.suites or one.refused)]
+        waiting = [pending for pending in planned if pending.suites or pending.refused]
+        done = [
+            pending.commit.key for pending in planned if not (pending.suites or pending.refused)
+        ]
         shared.say(f"Commits in {span}: {len(planned):,}. Evaluated already: {len(done):,}.")
         document = {"format": 1, "range": span, "already_evaluated": done}
         if dry_run:
-            for one in waiting:
-                suites = ", ".join(one.suites) or "cannot be asked"
-                shared.say(f"{one.subject} ({suites})", one.commit.key[:10], "bold")
-            listed = {one.commit.key: one.suites for one in waiting}
+            for pending in waiting:
+                suites = ", ".join(pending.suites) or "cannot be asked"
+                shared.say(f"{pending.subject} ({suites})", pending.commit.key[:10], "bold")
+            listed = {pending.commit.key: pending.suites for pending in waiting}
             shared.emit_json({**document, "dry_run": True, "would_evaluate": listed}, output)
             return 0
         runs = evaluate_each(evaluation, waiting)
@@ -72,7 +124,7 @@ def backfill(
 
 
 def evaluate_each(evaluation: Evaluation, waiting: Sequence[Pending]) -> list[RunSummary]:
-    """One run of the job for each commit. One that fails does not stop the others."""
+    """One run of the job for each commit. A run that fails does not stop the others."""
     runs = []
     for number, pending in enumerate(waiting, 1):
         run = _evaluate(evaluation, pending)
@@ -114,5 +166,5 @@ def _remarks(run: RunSummary) -> list[str]:
         failed = [*filter(None, [began]), *(f"{gate.name}: {gate.message}" for gate in gates)]
         borrowed = [suite.borrowed] if suite.borrowed else []
         prefix = f"{name}: " if len(run.suites) > 1 else ""
-        remarks += [prefix + one for one in (*suite.errors[:1], *failed, *borrowed)]
+        remarks += [prefix + remark for remark in (*suite.errors[:1], *failed, *borrowed)]
     return remarks

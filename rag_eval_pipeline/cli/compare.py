@@ -1,18 +1,46 @@
-"""rag-eval compare"""
+"""rag-eval compare: prints the gates' verdict on two sides, or the ranking of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from rag_eval_pipeline.cli import shared
-from rag_eval_pipeline.errors import ConfigError, InputError, counted
+from rag_eval_pipeline.cli.summary import (
+    STYLES,
+    show_cases,
+    show_comparison,
+    show_gates,
+    show_table,
+)
+from rag_eval_pipeline.commands.ranking import (
+    check_metric,
+    head_to_head,
+    line_ups,
+    publish_page,
+    rank_sides,
+    replies_of,
+)
+from rag_eval_pipeline.errors import ConfigError, InputError, counted, some_of
+from rag_eval_pipeline.reports.ranking import (
+    HeadToHead,
+    SideRanking,
+    findings,
+    gate_failures,
+    gates_have_spoken,
+    headline,
+    method,
+    milliseconds,
+)
+from rag_eval_pipeline.reports.wording import figure, interval
+from rag_eval_pipeline.verdict.gates import exit_code, worst
+from rag_eval_pipeline.verdict.leaders import Field
 
-if TYPE_CHECKING:
-    from rag_eval_pipeline.reports.ranking import CaseChange, HeadToHead, SideRanking
-
-_CASES_SHOWN = 15
+# A title, and two cells for each side.
+Column = list[str]
+_MARKS = {"best": "* ", "tied": "= ", "behind": ""}
+_GAP = 3
 
 
 @click.command()
@@ -44,15 +72,6 @@ def compare(
 
     Stored replies are used; a side that has none is evaluated, where its target can be launched.
     """
-    from rag_eval_pipeline.commands.ranking import (
-        check_metric,
-        head_to_head,
-        line_ups,
-        publish_page,
-        rank_sides,
-        replies_of,
-    )
-
     results, rankings = {}, {}
     with shared.open_evaluation(config, **flags) as evaluation:
         lined_up = line_ups(evaluation, sides)
@@ -77,24 +96,19 @@ def compare(
 
 def _finish_two(
     sides: Sequence[str],
-    results: Mapping[str, "HeadToHead"],
-    rankings: Mapping[str, "SideRanking"],
+    results: Mapping[str, HeadToHead],
+    rankings: Mapping[str, SideRanking],
     output: Path | None,
 ) -> int:
-    from rag_eval_pipeline.cli.ranking import show_conclusion, show_page
-    from rag_eval_pipeline.cli.summary import STYLES
-    from rag_eval_pipeline.reports.ranking import gates_have_spoken
-    from rag_eval_pipeline.verdict.gates import exit_code, worst
-
     a, b = sides
     gates = [gate for result in results.values() for gate in result.gates]
     for name, result in results.items():
         shared.say(f"{a} to {b}", name, "bold")
-        _show(result)
+        _show_head_to_head(result)
         if ranking := rankings.get(name):
             if not gates_have_spoken(result):
-                show_conclusion(ranking)
-            show_page(ranking)
+                _show_conclusion(ranking)
+            _show_page(ranking)
     verdict = worst(result.verdict for result in results.values())
     # Without a gate nothing could have failed, so "pass" would say nothing.
     if gates or verdict != "pass" or not rankings:
@@ -104,23 +118,18 @@ def _finish_two(
     return exit_code(verdict, gates)
 
 
-def _finish_many(rankings: Mapping[str, "SideRanking"], output: Path | None) -> int:
-    from rag_eval_pipeline.cli.ranking import show_ranking
-
+def _finish_many(rankings: Mapping[str, SideRanking], output: Path | None) -> int:
     if not rankings:
         raise InputError(
             "The sides share no scored case.", "Evaluate them all on the same golden set."
         )
     for name, ranking in rankings.items():
-        show_ranking(name, ranking)
+        _show_ranking(name, ranking)
     shared.emit_json({"format": 1, "rankings": rankings}, output)
     return max({"error": 2, "fail": 1}.get(ranking.verdict, 0) for ranking in rankings.values())
 
 
-def _show(result: "HeadToHead") -> None:
-    from rag_eval_pipeline.cli.summary import show_comparison, show_gates
-    from rag_eval_pipeline.errors import some_of
-
+def _show_head_to_head(result: HeadToHead) -> None:
     for notice in result.notices:
         shared.show_warning(notice)
     if result.comparison.shared:
@@ -136,20 +145,66 @@ def _show(result: "HeadToHead") -> None:
         shared.show_error(error)
 
 
-def show_cases(title: str, changes: Sequence["CaseChange"]) -> None:
-    from rag_eval_pipeline.cli.summary import show_table
-    from rag_eval_pipeline.reports.wording import figure, one_line
+def _show_ranking(name: str, ranking: SideRanking) -> None:
+    """The table of every side on every metric, and what follows from it."""
+    cases = counted(ranking.metrics[ranking.metric].cases, "case")
+    shared.say(f"{len(ranking.sides)} sides on {cases}", name, "bold")
+    names = ["Side", *(cell for side in ranking.sides for cell in (side, ""))]
+    columns = [_metric_column(*named, ranking) for named in ranking.metrics.items()]
+    if any(side.latency_ms for side in ranking.sides.values()):
+        columns.insert(1, _latency_column(ranking))
+    for block in _blocks(columns, shared.console().width - max(map(len, names))):
+        header, *rows = zip(names, *block, strict=True)
+        show_table(header, rows)
+    shared.say(f"* best mean   = cannot be told from it. {method(ranking)}")
+    for failure in gate_failures(ranking):
+        shared.say(failure, "Gate:", "bold red")
+    for error in ranking.errors:
+        shared.show_error(error)
+    _show_conclusion(ranking)
+    _show_page(ranking)
 
-    if not changes:
-        return
-    rest = (
-        f"; the first {_CASES_SHOWN} here, and all in the JSON"
-        if len(changes) > _CASES_SHOWN
-        else ""
-    )
-    shared.say(f"{counted(len(changes), 'case')}{rest}", f"{title}:", "bold")
-    rows = []
-    for change in changes[:_CASES_SHOWN]:
-        metric, values = max(change.metrics.items(), key=lambda one: abs(one[1][0] - one[1][1]))
-        rows.append([change.id, one_line(change.question, 70), metric, *map(figure, values)])
-    show_table(["Case", "Question", "Metric", "Before", "After"], rows, text_columns=3)
+
+def _show_conclusion(ranking: SideRanking) -> None:
+    for warning in ranking.warnings:
+        shared.show_warning(warning)
+    shared.say("", headline(ranking), "bold")
+    for finding in findings(ranking):
+        shared.say(finding)
+
+
+def _show_page(ranking: SideRanking) -> None:
+    if ranking.page:
+        shared.say(ranking.page, "Page:", "bold")
+
+
+def _metric_column(metric: str, field: Field, ranking: SideRanking) -> Column:
+    cells = [metric if field.higher_is_better else f"{metric} (lower wins)"]
+    for side in ranking.sides:
+        if placing := field.sides.get(side):
+            mark = _MARKS[placing.place] if field.differs else ""
+            cells += [f"{mark}{figure(placing.mean)}", interval(placing.interval)]
+        else:
+            cells += ["–", ""]
+    return cells
+
+
+def _latency_column(ranking: SideRanking) -> Column:
+    cells = ["Latency"]
+    for side in ranking.sides.values():
+        if times := side.latency_ms:
+            cells += [f"p50 {milliseconds(times.p50)}", f"p95 {milliseconds(times.p95)}"]
+        else:
+            cells += ["–", ""]
+    return cells
+
+
+def _blocks(columns: Sequence[Column], room: int) -> Iterator[list[Column]]:
+    """A table that is too wide continues below, so that no figure is broken over two lines."""
+    block: list[Column] = []
+    for column in columns:
+        if block and sum(max(map(len, shown)) + _GAP for shown in (*block, column)) + _GAP > room:
+            yield block
+            block = []
+        block.append(column)
+    yield block

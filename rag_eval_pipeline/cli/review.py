@@ -1,4 +1,4 @@
-"""rag-eval review"""
+"""rag-eval review: serves the labelling page, or exports and imports its queue as a sheet."""
 
 import getpass
 import shlex
@@ -7,17 +7,27 @@ import sys
 import webbrowser
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from rag_eval_pipeline.cli import shared
+from rag_eval_pipeline.cli.summary import STYLES
+from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.errors import ConfigError, RagEvalError, counted
-
-if TYPE_CHECKING:
-    from rag_eval_pipeline.inputs.label_file import Reviewer
-    from rag_eval_pipeline.review.session import ReviewSession
-    from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline.inputs.label_file import Reviewer
+from rag_eval_pipeline.local_files import make_untracked_folder
+from rag_eval_pipeline.review.server import ReviewServer
+from rag_eval_pipeline.review.session import ReviewSession
+from rag_eval_pipeline.review.sheet import check_sheet_path, import_sheet, write_sheet
+from rag_eval_pipeline.review.stored_run import (
+    ReviewEvaluation,
+    StoredRun,
+    command_for_report,
+    reviewed_suite,
+)
+from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline.stages.run_options import RunOptions
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
 
@@ -56,12 +66,6 @@ def review(
     It reads stored replies and never asks the target. A and B are two commits or two suites, as
     for `compare`; without them, the commit is set against its baseline.
     """
-    from rag_eval_pipeline.config import load_config
-    from rag_eval_pipeline.review.session import ReviewSession
-    from rag_eval_pipeline.review.sheet import check_sheet_path
-    from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
-    from rag_eval_pipeline.stages.run_options import RunOptions
-
     for wrong, message in (
         (len(sides) not in (0, 2), "Name two commits or two suites, or none."),
         (sides and flags["baseline"], "Give either A and B, or --baseline."),
@@ -89,9 +93,7 @@ def review(
     shared.emit_json(done, output)
 
 
-def _reviewer(evaluation: "Evaluation", by: str | None, model: str | None) -> "Reviewer":
-    from rag_eval_pipeline.inputs.label_file import Reviewer
-
+def _reviewer(evaluation: Evaluation, by: str | None, model: str | None) -> Reviewer:
     if model:
         return Reviewer(model, "model")
     if not by and evaluation.repository:
@@ -103,11 +105,7 @@ def _reviewer(evaluation: "Evaluation", by: str | None, model: str | None) -> "R
         raise ConfigError("It is not known who labels.", "Give a name with --by.") from None
 
 
-def _serve(session: "ReviewSession", port: int | None, no_open: bool) -> dict[str, object]:
-    from rag_eval_pipeline.cli.summary import STYLES
-    from rag_eval_pipeline.local_files import make_untracked_folder
-    from rag_eval_pipeline.review.server import ReviewServer
-
+def _serve(session: ReviewSession, port: int | None, no_open: bool) -> dict[str, object]:
     state = session.state()
     left = [counted(count.open, kind) for kind, count in state.counts.items() if count.open]
     with ReviewServer(session, port) as server, ExitStack() as stack, suppress(KeyboardInterrupt):
@@ -127,18 +125,14 @@ def _serve(session: "ReviewSession", port: int | None, no_open: bool) -> dict[st
     return {"format": 1, "file": str(session.path), "labels": labels, "verdict": outlook.verdict}
 
 
-def _say_what_is_next(evaluation: "Evaluation", sides: tuple[str, ...], config: str | None) -> None:
+def _say_what_is_next(evaluation: Evaluation, sides: tuple[str, ...], config: str | None) -> None:
     """The report comes first: replies to uncommitted changes are not found after a commit."""
-    from rag_eval_pipeline.review.stored_run import command_for_report
-
     named = f" --config {shlex.quote(config)}" if config else ""
     shared.say(f"For a report with them, run: {command_for_report(evaluation, sides)}{named}")
     shared.say("Then commit the label file, so that every run uses it.")
 
 
-def _export(session: "ReviewSession", path: Path, first: int | None) -> dict[str, object]:
-    from rag_eval_pipeline.review.sheet import write_sheet
-
+def _export(session: ReviewSession, path: Path, first: int | None) -> dict[str, object]:
     items = session.waiting(session.book.labels())[:first]
     if not items:
         shared.say("There is nothing to label, so no sheet was written.")
@@ -152,11 +146,8 @@ def _export(session: "ReviewSession", path: Path, first: int | None) -> dict[str
 
 
 def _import(
-    evaluation: "Evaluation", sides: tuple[str, ...], sheet: Path, reviewer: "Reviewer"
+    evaluation: Evaluation, sides: tuple[str, ...], sheet: Path, reviewer: Reviewer
 ) -> dict[str, object]:
-    from rag_eval_pipeline.review.sheet import import_sheet
-    from rag_eval_pipeline.review.stored_run import reviewed_suite
-
     path, labels, warnings = import_sheet(reviewed_suite(evaluation, sides), sheet, reviewer)
     for warning in warnings:
         shared.show_warning(warning)

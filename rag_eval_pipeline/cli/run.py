@@ -1,4 +1,4 @@
-"""rag-eval run"""
+"""rag-eval run: evaluates one commit. It imports little before its output file is voided."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rag_eval_pipeline.cli import shared
-from rag_eval_pipeline.cli.model_flags import model_options
 from rag_eval_pipeline.collector import starting_up
 from rag_eval_pipeline.errors import RagEvalError
 
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--allow-no-baseline", is_flag=True, help="In CI, do not exit 2 for lack of one.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Try only the first N cases.")
 @click.option("--dry-run", is_flag=True, help="Count the calls that a run would make.")
-@model_options
+@shared.model_options
 @shared.force_download_option
 @shared.verdict_output_option
 def run(config: str | None, output: Path | None, dry_run: bool, **flags: Any) -> int:
@@ -73,7 +72,7 @@ def run(config: str | None, output: Path | None, dry_run: bool, **flags: Any) ->
 
 
 def _check(evaluation: "Evaluation", commit: "Commit", *, leaves_report: bool) -> None:
-    """A commit can be the bad input, as one that deletes the corpus is. History must show that."""
+    """A commit can itself break the input, as by deleting the corpus. History must show that."""
     try:
         evaluation.check(commit)
     except RagEvalError as error:
@@ -85,10 +84,9 @@ def _check(evaluation: "Evaluation", commit: "Commit", *, leaves_report: bool) -
 def _show_calls(evaluation: "Evaluation", commit: "Commit", output: Path | None) -> None:
     from rag_eval_pipeline.commands.dry_run import count_calls
 
-    suites = {name: count_calls(one, commit) for name, one in evaluation.suites.items()}
+    suites = {name: count_calls(pipeline, commit) for name, pipeline in evaluation.suites.items()}
     for name, counts in suites.items():
-        listed = ", ".join(f"{kind.replace('_', ' ')}: {count:,}" for kind, count in counts.items())
-        shared.say(listed, name, "bold")
+        shared.say(shared.listed_counts(counts), name, "bold")
     shared.say("Nothing was called. Retries would add calls; a resumed or repeated run, save some.")
     document = {"format": 1, "commit_sha": commit.key, "dry_run": True, "suites": suites}
     shared.emit_json(document, output)

@@ -59,7 +59,7 @@ def selftest(config: str | None, output: Path | None, **flags: Any) -> int:
     if has_graph:
         shared.say(_GRAPH_GATES)
     findings = [test.finding for tests in suites.values() for test in tests]
-    verdict = max((_FINDINGS[one][0] for one in findings), key=_EXIT_CODES.__getitem__)
+    verdict = max((_FINDINGS[finding][0] for finding in findings), key=_EXIT_CODES.__getitem__)
     tally = f"{findings.count('fires'):,} of {len(findings):,} gates were shown to fire."
     shared.say(tally, f"Verdict: {verdict}.", STYLES[verdict])
     listed = {name: {"gates": tests} for name, tests in suites.items()}
@@ -69,7 +69,6 @@ def selftest(config: str | None, output: Path | None, **flags: Any) -> int:
 
 
 def _show(test: GateTest) -> None:
-
     verdict, remark = _FINDINGS[test.finding]
     shared.say(
         test.name + ("" if test.blocking else " (only warns)"), test.finding, STYLES[verdict]

@@ -3,7 +3,7 @@
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from rag_eval_pipeline.progress import Advance, Progress
 
 if TYPE_CHECKING:
     from rag_eval_pipeline.stages.evaluation import Evaluation
+
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
@@ -56,6 +57,7 @@ force_download_option = click.option(
 )
 # Logs of CI jobs have no width, and wrapping them at 80 columns breaks tables and paths.
 _WIDTH_OF_A_LOG = 160
+_LOG_EVERY_S = 10
 
 
 def together(*flags: Callable[[Any], Any]) -> Callable[[CommandT], CommandT]:
@@ -67,6 +69,24 @@ def together(*flags: Callable[[Any], Any]) -> Callable[[CommandT], CommandT]:
         return command
 
     return decorate
+
+
+model_options = together(
+    click.option(
+        "--provider",
+        metavar="NAME",
+        help="ollama, anthropic, azure, bedrock or openai; to judge, local.",
+    ),
+    click.option("--model", metavar="NAME", help="The provider's model."),
+    click.option(
+        "--llm-mode",
+        type=click.Choice(["reuse", "record", "replay"]),
+        help="Reuse recorded replies (the default), record afresh, or never call.",
+    ),
+    click.option(
+        "--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls."
+    ),
+)
 
 
 @cache
@@ -93,6 +113,7 @@ def show_error(error: Exception | str, with_traceback: bool = False) -> None:
 
 
 def explain(error: Exception | str) -> str:
+    """The error's message without secrets. A bug of ours also says how to get its traceback."""
     if isinstance(error, RagEvalError | str):
         return redact(str(error))
     return redact(
@@ -123,10 +144,9 @@ def open_evaluation(config: str | None, **flags: Any) -> Iterator["Evaluation"]:
         yield evaluation
 
 
-_LOG_EVERY_S = 10
-
-
 class ProgressBars(Progress):
+    """Bars on a terminal, and a line every few seconds in a log."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._bars = bars.Progress(
@@ -166,3 +186,14 @@ class ProgressBars(Progress):
                 )
 
         return advance
+
+
+def show_usage(usage: Mapping[str, Mapping[str, int]]) -> None:
+    """A line for each model, with what it was used for."""
+    for name, counts in usage.items():
+        say(f"{name}: {listed_counts(counts)}")
+
+
+def listed_counts(counts: Mapping[str, int]) -> str:
+    """Such as "calls: 3, input tokens: 1,200"."""
+    return ", ".join(f"{kind.replace('_', ' ')}: {count:,}" for kind, count in counts.items())

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 import click
 
 from rag_eval_pipeline.cli import shared
-from rag_eval_pipeline.cli.model_flags import model_options, show_usage
-from rag_eval_pipeline.cli.shared import show_warning
 from rag_eval_pipeline.errors import RagEvalError, StoreError
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.results import GroundTruthResult, MappingResult, StageResult
@@ -16,7 +14,7 @@ from rag_eval_pipeline.stages.results import GroundTruthResult, MappingResult, S
 @click.command()
 @shared.config_option
 @shared.suite_option
-@model_options
+@shared.model_options
 @shared.force_download_option
 @shared.output_option
 def generate(config: str | None, output: Path | None, **flags: Any) -> None:
@@ -25,20 +23,19 @@ def generate(config: str | None, output: Path | None, **flags: Any) -> None:
     Missing answers are written by the configured model, or else by Ollama. If none is named and
     Ollama is not running, sentences are extracted from the relevant documents instead.
     """
-
     with shared.open_evaluation(config, **flags) as evaluation:
         for pipeline in evaluation.suites.values():
             pipeline.generating = True
             pipeline.models.open_llm_or_ollama()
-        results = materialize_only(evaluation, "ground_truth", GroundTruthResult)
+        results = _materialize_only(evaluation, "ground_truth", GroundTruthResult)
         usage = {name: pipeline.models.usage() for name, pipeline in evaluation.suites.items()}
     for suite, result in results.items():
         counts = ", ".join(f"{count:,} {origin}" for origin, count in result.origins.items())
         shared.say(f"reference answers: {counts}. Written to {result.export}", suite, "bold")
-        show_usage(usage[suite])
+        shared.show_usage(usage[suite])
     suites = {
-        name: {"answers": one.origins, "export": one.export, "usage": usage[name]}
-        for name, one in results.items()
+        name: {"answers": result.origins, "export": result.export, "usage": usage[name]}
+        for name, result in results.items()
     }
     shared.emit_json({"format": 1, "suites": suites}, output)
 
@@ -51,9 +48,8 @@ def generate(config: str | None, output: Path | None, **flags: Any) -> None:
 @shared.output_option
 def upload(config: str | None, output: Path | None, **flags: Any) -> None:
     """Give the target the corpus, and record which id each document has there."""
-
     with shared.open_evaluation(config, **flags) as evaluation:
-        results = materialize_only(evaluation, "upload_mapping", MappingResult)
+        results = _materialize_only(evaluation, "upload_mapping", MappingResult)
     for suite, result in results.items():
         shared.say(
             ", ".join(f"{name}: {count:,}" for name, count in result.counts.items()), suite, "bold"
@@ -62,14 +58,18 @@ def upload(config: str | None, output: Path | None, **flags: Any) -> None:
             shared.say("The commit's system was started, became ready, and was stopped again.")
         for place in result.exports.values():
             shared.say(f"Written to {place}")
-    suites = {name: {**one.counts, "exports": one.exports} for name, one in results.items()}
+    suites = {
+        name: {**result.counts, "exports": result.exports} for name, result in results.items()
+    }
     shared.emit_json({"format": 1, "suites": suites}, output)
 
 
 ResultT = TypeVar("ResultT", bound=StageResult)
 
 
-def materialize_only(evaluation: Evaluation, asset: str, kind: type[ResultT]) -> dict[str, ResultT]:
+def _materialize_only(
+    evaluation: Evaluation, asset: str, kind: type[ResultT]
+) -> dict[str, ResultT]:
     """Each suite's result; the first failure is raised."""
     for pipeline in evaluation.suites.values():
         pipeline.scorer()
@@ -78,7 +78,7 @@ def materialize_only(evaluation: Evaluation, asset: str, kind: type[ResultT]) ->
     materialize(evaluation, evaluation.commit(), asset)
     for result in evaluation.results.values():
         for warning in result.warnings:
-            show_warning(warning)
+            shared.show_warning(warning)
         if result.error:
             raise RagEvalError(result.error)
     if problem := evaluation.open_store().unpublished():

@@ -22,9 +22,11 @@ from rag_eval_pipeline.reports.changes import (
 from rag_eval_pipeline.reports.files import MAIN_KIND
 from rag_eval_pipeline.reports.headline import headline, lead_lines, status, verdict_words
 from rag_eval_pipeline.reports.model import RunSummary, SuiteSummary
+from rag_eval_pipeline.reports.ranking import CaseChange
 from rag_eval_pipeline.reports.wording import (
     Rows,
     cause_sentence,
+    figure,
     follow_up_table,
     for_people,
     gate_verdict,
@@ -40,6 +42,7 @@ from rag_eval_pipeline.verdict.gates import GateResult, worst
 from rag_eval_pipeline.verdict.summary import MetricSummary
 
 _CHANGED_REPLIES = 5
+_CASES_SHOWN = 15
 # Up to this many metrics are all shown. The report always has every one.
 _FEW_METRICS = 6
 # Labels bring several metrics of each of these families, which mostly move together.
@@ -92,6 +95,25 @@ def show_comparison(comparison: Comparison, metrics: Container[str] | None = Non
         show_table(*reply_change_table(replies, _CHANGED_REPLIES), text_columns=3)
 
 
+def show_cases(title: str, changes: Sequence[CaseChange]) -> None:
+    """A table of the cases that `compare` or `bisect` found to have moved."""
+    if not changes:
+        return
+    rest = (
+        f"; the first {_CASES_SHOWN} here, and all in the JSON"
+        if len(changes) > _CASES_SHOWN
+        else ""
+    )
+    say(f"{counted(len(changes), 'case')}{rest}", f"{title}:", "bold")
+    rows = []
+    for change in changes[:_CASES_SHOWN]:
+        metric, values = max(
+            change.metrics.items(), key=lambda named: abs(named[1][0] - named[1][1])
+        )
+        rows.append([change.id, one_line(change.question, 70), metric, *map(figure, values)])
+    show_table(["Case", "Question", "Metric", "Before", "After"], rows, text_columns=3)
+
+
 def show_gates(gates: Iterable[GateResult]) -> None:
     """Default gates that found the same share a line."""
     alike: dict[object, list[GateResult]] = {}
@@ -104,7 +126,7 @@ def show_gates(gates: Iterable[GateResult]) -> None:
         ).append(gate)
     for gate, *others in alike.values():
         name = (
-            f"{', '.join(one.metric or '' for one in (gate, *others))} no worse"
+            f"{', '.join(other.metric or '' for other in (gate, *others))} no worse"
             if others
             else gate.name
         )
@@ -113,14 +135,12 @@ def show_gates(gates: Iterable[GateResult]) -> None:
 
 
 def _show_verdict(run: RunSummary) -> None:
-    """The verdict, why, and what it does not cover. Among several suites, each line names one."""
+    """The verdict, its reason, and what it does not cover. Several suites get a line each."""
     several = len(run.suites) > 1
-    commit, tone = (
-        run.commit_sha or "",
-        worst([run.verdict, *(status(one)[0] for one in run.suites.values())]),
-    )
+    commit = run.commit_sha or ""
+    tone = worst([run.verdict, *(status(suite)[0] for suite in run.suites.values())])
     reasons = {
-        name: "" if one.errors else headline(one, commit) for name, one in run.suites.items()
+        name: "" if suite.errors else headline(suite, commit) for name, suite in run.suites.items()
     }
     say(
         "" if several else "".join(reasons.values()),

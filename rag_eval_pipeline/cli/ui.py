@@ -1,4 +1,4 @@
-"""rag-eval ui"""
+"""rag-eval ui: starts Dagster, and beside it a server for the reports."""
 
 import os
 import signal

@@ -1,1 +1,1 @@
-"""What the commands do beyond the assets. Nothing here prints."""
+"""The work that several commands share, or that is too long for its command's module."""

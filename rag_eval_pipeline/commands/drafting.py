@@ -26,25 +26,26 @@ _SHORTEST_QUOTE = 12
 _ALIKE = 0.8
 
 
-class Question(Form):
+# A form's title is part of the request, and so of the key of its recorded reply.
+class _DraftQuestion(Form, title="Question"):
     question: str
 
 
-class Answered(Question):
+class _DraftCase(_DraftQuestion, title="Answered"):
     answer: str
     evidence: list[str]
 
 
-class Check(Form):
+class _DraftCheck(Form, title="Check"):
     reason: str
     answered: bool
 
 
 # A kind of question, to its prompt, the form of its reply, and the passages that it is made from.
-KINDS: dict[str, tuple[str, type[Question], int]] = {
-    "single": ("draft_single", Answered, 1),
-    "multi-hop": ("draft_multi_hop", Answered, 2),
-    "unanswerable": ("draft_unanswerable", Question, 1),
+KINDS: dict[str, tuple[str, type[_DraftQuestion], int]] = {
+    "single": ("draft_single", _DraftCase, 1),
+    "multi-hop": ("draft_multi_hop", _DraftCase, 2),
+    "unanswerable": ("draft_unanswerable", _DraftQuestion, 1),
 }
 
 
@@ -53,10 +54,14 @@ class _Dropped(Exception):
 
 
 class Drafter:
+    """Collects the drafts that are kept in `cases`, and why others were not in `dropped`."""
+
     def __init__(self, model: LanguageModel, documents: Iterable[Document], seed: int) -> None:
         options = ReferenceOptions(chunk_size=_PASSAGE_CHARACTERS, chunks_per_document=2)
         self._retriever = Retriever(documents, options)
-        self._titles = {one.document.id: one.document.title for one in self._retriever.passages}
+        self._titles = {
+            passage.document.id: passage.document.title for passage in self._retriever.passages
+        }
         self._model = model
         self._seed = seed
         self._asked: list[frozenset[str]] = []
@@ -71,7 +76,7 @@ class Drafter:
             goal = len(self.cases) + count
             material = islice(self._material(kind), count * _TRIES_A_CASE)
             while not self.failure and (batch := list(islice(material, goal - len(self.cases)))):
-                asked = [(self._request(task, form, one), form.read) for one in batch]
+                asked = [(self._request(task, form, passages), form.read) for passages in batch]
                 drafts = self._model.ask_all(asked, f"Drafting {kind} questions")
                 for passages, draft in zip(batch, drafts, strict=True):
                     try:
@@ -82,12 +87,16 @@ class Drafter:
     def _material(self, kind: str) -> Iterator[list[Source]]:
         """Every document gives a passage before any gives a second."""
         chance = random.Random(f"{self._seed} {kind}")
-        passages = [one.source(0) for one in self._retriever.passages if one.text.strip()]
+        passages = [
+            passage.source(0) for passage in self._retriever.passages if passage.text.strip()
+        ]
         by_document = defaultdict(list)
         for passage in chance.sample(passages, len(passages)):
             by_document[passage.id].append(passage)
         paired = set()
-        for passage in (one for turn in zip_longest(*by_document.values()) for one in turn if one):
+        for passage in (
+            source for turn in zip_longest(*by_document.values()) for source in turn if source
+        ):
             if KINDS[kind][2] == 1:
                 yield [passage]
                 continue
@@ -101,11 +110,11 @@ class Drafter:
     def _request(
         self, task: str, form: type[Form], passages: Sequence[Source], **more: str
     ) -> ChatRequest:
-        shown = [{"title": self._titles[one.id], "text": one.text} for one in passages]
+        shown = [{"title": self._titles[passage.id], "text": passage.text} for passage in passages]
         text = json.dumps({"passages": shown, **more}, ensure_ascii=False, indent=1)
         return self._model.request(task, text, form.model_json_schema())
 
-    def _case(self, kind: str, passages: list[Source], draft: Question | CallFailed) -> Case:
+    def _case(self, kind: str, passages: list[Source], draft: _DraftQuestion | CallFailed) -> Case:
         if isinstance(draft, CallFailed):
             raise self._failed(draft)
         asked = frozenset(terms(draft.question) or words(draft.question))
@@ -114,7 +123,7 @@ class Drafter:
         if any(len(asked & other) >= _ALIKE * len(asked | other) for other in self._asked):
             raise _Dropped("duplicate question")
         case = Case("", " ".join(draft.question.split()), tags=("model-generated", kind))
-        if isinstance(draft, Answered):
+        if isinstance(draft, _DraftCase):
             case = _with_labels(case, draft, passages)
         else:
             self._refuse_if_answered(case.question, passages[0])
@@ -125,10 +134,10 @@ class Drafter:
     def _refuse_if_answered(self, question: str, passage: Source) -> None:
         """The model saw one passage, and another document may well hold the answer."""
         found = self._retriever.search(question, _SEARCHED_DOCUMENTS)
-        passages = list({one.text: one for one in (*found, passage)}.values())
-        request = self._request("draft_check", Check, passages, question=question)
+        passages = list({source.text: source for source in (*found, passage)}.values())
+        request = self._request("draft_check", _DraftCheck, passages, question=question)
         try:
-            if self._model.ask(request, Check.read).answered:
+            if self._model.ask(request, _DraftCheck.read).answered:
                 raise _Dropped("the corpus answers it")
         except CallFailed as failure:
             raise self._failed(failure) from None
@@ -141,12 +150,16 @@ class Drafter:
         return _Dropped(f"failed call ({failure.cause})")
 
 
-def _with_labels(case: Case, draft: Answered, passages: Sequence[Source]) -> Case:
+def _with_labels(case: Case, draft: _DraftCase, passages: Sequence[Source]) -> Case:
     if not draft.answer:
         raise _Dropped("no answer")
     quotes, quoted = [], set()
     for quote in draft.evidence:
-        found = {one.id: text for one in passages if (text := _as_written(quote, one.text or ""))}
+        found = {
+            passage.id: text
+            for passage in passages
+            if (text := _as_written(quote, passage.text or ""))
+        }
         if not found:
             raise _Dropped("quote not in the corpus")
         id_, text = next(iter(found.items()))
@@ -161,7 +174,7 @@ def _with_labels(case: Case, draft: Answered, passages: Sequence[Source]) -> Cas
         answers=(draft.answer,),
         answer_origin="model-generated",
         answerable=True,
-        relevant={one.id: 1 for one in passages},
+        relevant={passage.id: 1 for passage in passages},
         required_evidence=tuple(dict.fromkeys(quotes)),
     )
 

@@ -32,11 +32,8 @@ def count_calls(pipeline: Pipeline, commit: Commit) -> dict[str, int]:
 
 def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
     """What a target will say is unknown, so all but the ground truth are upper bounds."""
-    suite, llm, judge = (
-        pipeline.scorer().suite,
-        pipeline.models.open_llm(),
-        pipeline.models.open_judge(),
-    )
+    suite, models = pipeline.scorer().suite, pipeline.models
+    llm, judge = models.open_llm(), models.open_judge()
     counts, sources = {}, source_documents(pipeline.workspace.open_archive(), suite)
     if llm and sources and "answer" in suite.plan.layers:
         counts["ground_truth_calls"] = pipeline.reference_writer().count_calls(sources)
@@ -50,7 +47,9 @@ def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
     if judged and isinstance(judge, ModelJudge) and judge.model.options.mode != "replay":
         # A case that ground truth will give an answer to is judged against it.
         to_be, min_grade = {case.id for case, _ in sources}, suite.plan.config.min_grade
-        cases = [replace(one, answers=("?",)) if one.id in to_be else one for one in suite.cases]
+        cases = [
+            replace(case, answers=("?",)) if case.id in to_be else case for case in suite.cases
+        ]
         # Metrics that come from one reading share its call.
         applicable = {
             (case.id, _call_of(metric, judge))

@@ -61,7 +61,7 @@ class ImportSummary(msgspec.Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class _Question:
+class _DistinctQuestion:
     """All the exchanges that ask the same."""
 
     key: str
@@ -84,17 +84,17 @@ def import_cases(
     even without `mask`.
     """
     hide = masked if mask else without_secrets
-    fitting = [one for one in exchanges if len(one.question) <= LONGEST_QUESTION]
+    fitting = [exchange for exchange in exchanges if len(exchange.question) <= LONGEST_QUESTION]
     groups: dict[str, list[LoggedQuestion]] = defaultdict(list)
     for exchange in fitting:
         groups[_key(exchange.question, exchange.history, hide)].append(exchange)
     had = {_key(case.question, case.history, hide) for case in known}
     new = [
-        _Question(key, own, sum(one.times for one in own))
+        _DistinctQuestion(key, own, sum(exchange.times for exchange in own))
         for key, own in groups.items()
         if key not in had
     ]
-    uses = Counter([*(one.id for one in exchanges), *(case.id for case in known)])
+    uses = Counter([*(exchange.id for exchange in exchanges), *(case.id for case in known)])
     cases, masked_cases = [], 0
     for question in _sample(new, count, seed):
         shown = _telling(question.exchanges)
@@ -106,7 +106,7 @@ def import_cases(
         cases.append(msgspec.structs.replace(case, id=shown.id if is_usable else derived_id(case)))
         masked_cases += case != _case(shown, question.times, labels)
     return cases, ImportSummary(
-        logged=sum(one.times for one in exchanges),
+        logged=sum(exchange.times for exchange in exchanges),
         distinct=len(groups),
         too_long=len(exchanges) - len(fitting),
         known=len(groups) - len(new),
@@ -117,7 +117,7 @@ def import_cases(
 
 
 def without_secrets(text: str) -> str:
-    """With [secret] for each key, token and password."""
+    """The text with [secret] for each key, token and password."""
     text = _KEY.sub("[secret]", text)
     runs = (run for run in random_runs(_UUID.sub(" ", text)) if len(run) >= _SHORTEST_RANDOM_KEY)
     long = (run for run in runs if re.search("[0-9A-Z]", run[1:]))
@@ -133,7 +133,7 @@ def _named_secrets(text: str) -> list[str]:
 
 
 def masked(text: str) -> str:
-    """Also with [email] for each e-mail address, and [number] for each long number but a date."""
+    """As `without_secrets`, with [email] for addresses and [number] for long numbers, not dates."""
     text = without_secrets(text)
     text = _ADDRESS.sub("[email]", text) if "@" in text else text
     return _NUMBER.sub(lambda found: found["date"] or "[number]", text)
@@ -154,7 +154,9 @@ def _key(question: str, history: Iterable[Turn], hide: Callable[[str], str]) -> 
     return "\n".join(fold(hide(text)).strip(_END_MARKS) for text in asked)
 
 
-def _sample(questions: Sequence[_Question], count: int, seed: int) -> list[_Question]:
+def _sample(
+    questions: Sequence[_DistinctQuestion], count: int, seed: int
+) -> list[_DistinctQuestion]:
     """In turn: a rejected reply, the most asked, one asked once, and any one.
 
     Chance comes from a hash of the question, so a longer log gives much the same sample.
@@ -162,20 +164,29 @@ def _sample(questions: Sequence[_Question], count: int, seed: int) -> list[_Ques
     shuffled = sorted(questions, key=lambda question: digest([seed, question.key]))
     most_asked = sorted(shuffled, key=lambda question: -question.times)
     queues = (
-        [one for one in most_asked if any(each.liked is False for each in one.exchanges)],
-        [one for one in most_asked if one.times > 1],
-        [one for one in shuffled if one.times == 1],
-        [one for one in shuffled if one.times > 1],
+        [
+            question
+            for question in most_asked
+            if any(exchange.liked is False for exchange in question.exchanges)
+        ],
+        [question for question in most_asked if question.times > 1],
+        [question for question in shuffled if question.times == 1],
+        [question for question in shuffled if question.times > 1],
     )
-    in_turn = {one.key: one for one in chain.from_iterable(zip_longest(*queues)) if one}
-    return sorted([*in_turn.values()][:count], key=lambda one: (-one.times, one.key))
+    in_turn = {
+        question.key: question for question in chain.from_iterable(zip_longest(*queues)) if question
+    }
+    return sorted([*in_turn.values()][:count], key=lambda question: (-question.times, question.key))
 
 
 def _telling(exchanges: Sequence[LoggedQuestion]) -> LoggedQuestion:
-    """One with a thumbs-down, else one with a thumbs-up; among them, the commonest wording."""
-    wordings = Counter(one.question for one in exchanges)
+    """The exchange to show: a thumbs-down first, then a thumbs-up, then the commonest wording."""
+    wordings = Counter(exchange.question for exchange in exchanges)
     order = {False: 0, True: 1, None: 2}
-    return min(exchanges, key=lambda one: (order[one.liked], -wordings[one.question], repr(one)))
+    return min(
+        exchanges,
+        key=lambda exchange: (order[exchange.liked], -wordings[exchange.question], repr(exchange)),
+    )
 
 
 def _case(exchange: LoggedQuestion, times: int, may_label: bool) -> Case:
@@ -206,6 +217,6 @@ def _case(exchange: LoggedQuestion, times: int, may_label: bool) -> Case:
 def _source_of_answer(exchange: LoggedQuestion) -> list[str]:
     """A thumbs-up praises no whole ranking: only the source with most of the answer's words."""
     said = set(terms(exchange.answer))
-    ranked = sorted(exchange.sources, key=lambda one: -len(said & {*terms(one.text or "")}))
+    ranked = sorted(exchange.sources, key=lambda source: -len(said & {*terms(source.text or "")}))
     # An id may be a signed address. Masked, it would name no document.
     return [source.id for source in ranked[:1] if not _named_secrets(source.id)]

@@ -130,7 +130,7 @@ def _lacking(columns: Sequence[str]) -> list[str]:
     """The fewest fields that would let one kind of label be measured."""
     kinds = [kind for kind in _NEEDS if _column(kind, columns)] or ["correct"]
     lacking = (
-        [one for one in (*_NEEDS[kind], kind) if not _column(one, columns)] for kind in kinds
+        [field for field in (*_NEEDS[kind], kind) if not _column(field, columns)] for kind in kinds
     )
     return min(lacking, key=len)
 

@@ -6,6 +6,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, cast
 
+from rag_eval_pipeline.commands.exporting import writing
 from rag_eval_pipeline.errors import (
     ConfigError,
     InputError,
@@ -15,7 +16,6 @@ from rag_eval_pipeline.errors import (
     suggest,
 )
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.local_files import write_whole
 from rag_eval_pipeline.metrics.base import SPENT, Metric
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.table import make_metric
@@ -59,10 +59,10 @@ class _Scored:
 
 
 def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> SideRanking | None:
-    """All are scored by the last one's cases and metrics. None for suites with only a graph.
+    """Score all sides by the last side's cases and metrics. None for suites with only a graph.
 
-    `chosen` names the metric that orders them. By default that is the first on which they differ,
-    taking the gated ones first.
+    `chosen` names the metric that orders the sides. The default is the first metric on which they
+    differ, and gated metrics come first.
     """
     if not all(pool.attempts for _, pool in given.values()):
         return None
@@ -82,14 +82,16 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
         scored[name] = _Scored(
             scorer, pool, scorer.side(pool, _at_own_prices(widened, scorer)), decision
         )
-    sides = {name: one.side for name, one in scored.items()}
-    fields = {one.name: field for one in widened.metrics if (field := rank(one, widened, sides))}
+    sides = {name: own.side for name, own in scored.items()}
+    fields = {
+        metric.name: field for metric in widened.metrics if (field := rank(metric, widened, sides))
+    }
     if not fields:
         return None
     metric = _named(chosen, fields) if chosen else _deciding(fields, last)
     first, settings = fields[metric], _differing_settings(sides)
     # The sides were timed at different moments, so a test would mostly see the machine's load.
-    tested = [one.name for one in widened.metrics if one.family != "speed"]
+    tested = [metric.name for metric in widened.metrics if metric.family != "speed"]
     return SideRanking(
         metric=metric,
         best=first.best,
@@ -99,10 +101,10 @@ def rank_sides(given: Mapping[str, tuple[Scorer, Pool]], chosen: str | None) -> 
             for name in dict.fromkeys([*first.sides, *sides])
         },
         metrics={name: fields[name] for name in (metric, "cost", *tested) if name in fields},
-        verdict=worst(one.decision.verdict for one in scored.values()),
+        verdict=worst(own.decision.verdict for own in scored.values()),
         warnings=list(_warnings(scored, yardstick, fields)),
         errors=[
-            f"{name}: {error}" for name, one in scored.items() for error in one.decision.errors
+            f"{name}: {error}" for name, own in scored.items() for error in own.decision.errors
         ],
     )
 
@@ -124,17 +126,13 @@ def publish_page(
 ) -> None:
     """Write the page to `file`, or else to the store, and note where it is in `ranking`.
 
-    `names` are the sides in the order given, and `result` holds the second of two to the first.
-    A store that can only be read costs the page, and not the comparison.
+    `names` are the sides in the order given, and `result` is the gates' verdict on two sides.
+    If the store can only be read, the page is lost, but the comparison still stands.
     """
     page = ranking_html(title, ranking, names, result)
     if file:
-        try:
-            write_whole(file, page)
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot write {file}: {error.strerror}.", "Give --html a file that can be written."
-            ) from error
+        with writing(file, "Give --html a file that can be written.") as draft:
+            draft.write_bytes(page)
         ranking.page = str(file.resolve())
         return
     sides = [(ranking.sides[name].suite, ranking.sides[name].commit) for name in names]
@@ -161,8 +159,10 @@ def _extra_metrics(yardstick: Yardstick, chosen: str | None) -> list[Metric[Any]
 def _at_own_prices(yardstick: Yardstick, scorer: Scorer) -> Yardstick:
     """Prices describe a side's model, so another side's must not stand in for them."""
     metrics = [
-        scorer.suite.plan.metrics.get("cost") or make_metric("cost") if one.name == "cost" else one
-        for one in yardstick.metrics
+        scorer.suite.plan.metrics.get("cost") or make_metric("cost")
+        if metric.name == "cost"
+        else metric
+        for metric in yardstick.metrics
     ]
     return replace(yardstick, metrics=metrics)
 
@@ -226,12 +226,12 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
 def _warnings(
     scored: Mapping[str, _Scored], yardstick: Yardstick, fields: Mapping[str, Field]
 ) -> Iterator[str]:
-    for name, one in scored.items():
-        if unasked := len(yardstick.cases) - len(one.side.replies):
+    for name, own in scored.items():
+        if unasked := len(yardstick.cases) - len(own.side.replies):
             yield f"{name} was not asked {counted(unasked, 'case')}, so no side is ranked on those."
-        for warning in one.decision.warnings:
+        for warning in own.decision.warnings:
             yield f"{name}: {warning}"
-        if borrowed := one.pool.attempts[0].borrowed:
+        if borrowed := own.pool.attempts[0].borrowed:
             yield f"{name}: {borrowed}"
     for metric in yardstick.metrics:
         field = fields.get(metric.name)
@@ -240,8 +240,8 @@ def _warnings(
             yield f"{metric.name} leaves out {left_out} that it cannot score on every side."
         elif field is None and metric.family != "speed":
             yield f"{metric.name} is not compared: it scores no case on every side."
-    for (name, one), (other_name, other) in combinations(scored.items(), 2):
-        if one.side.settings != other.side.settings and one.side.replies == other.side.replies:
+    for (name, first), (other_name, other) in combinations(scored.items(), 2):
+        if first.side.settings != other.side.settings and first.side.replies == other.side.replies:
             yield (
                 f"{name} and {other_name} gave the same reply to every case. Check that the "
                 "settings in which they differ reach the system."
@@ -249,7 +249,6 @@ def _warnings(
 
 
 # From the names that `compare` is given to sides with replies.
-
 
 # Each side's name, with its suite and commit, in the order given.
 LineUp = list[tuple[str, Scorer, Commit]]
@@ -278,7 +277,8 @@ def line_ups(evaluation: Evaluation, names: Sequence[str]) -> dict[str, LineUp]:
             raise
         unknown = names[found.index(None)]
         raise ConfigError(
-            f"There is no suite or variant '{unknown}'.", suggest(unknown, [p.name for p in plans])
+            f"There is no suite or variant '{unknown}'.",
+            suggest(unknown, [plan.name for plan in plans]),
         ) from None
     return {
         suite: [(name, pipeline.scorer(), at) for name, at in zip(names, commits, strict=True)]
@@ -287,7 +287,7 @@ def line_ups(evaluation: Evaluation, names: Sequence[str]) -> dict[str, LineUp]:
 
 
 def replies_of(name: str, scorer: Scorer, commit: Commit) -> Pool:
-    """The stored ones where they will serve; otherwise the target is asked."""
+    """The stored replies if they are up to date; otherwise the target is asked."""
     attempts = scorer.attempts
     try:
         return (
@@ -310,7 +310,7 @@ def _is_stale(attempts: Attempts, commit: Commit) -> bool:
 
 
 def _find(plans: Sequence[SuitePlan], name: str) -> SuitePlan | None:
-    """By its full name, or by a variant's own."""
+    """The suite or variant with this full name, or else the variant with this short name."""
     if exact := next((plan for plan in plans if plan.name == name), None):
         return exact
     short = [plan for plan in plans if plan.variant and plan.variant == name]
@@ -334,11 +334,11 @@ def _family(plans: Sequence[SuitePlan], name: str) -> list[SuitePlan | None]:
     return family
 
 
-# Sets any two commits or suites against each other, without touching the ledger.
+# The gates' verdict on two sides. It does not enter the ledger.
 
 
 def head_to_head(first: Stored, second: Stored) -> HeadToHead:
-    """Both are scored by the second's cases and metrics, and its gates decide."""
+    """Score both sides by the second side's cases and metrics, and let its gates decide."""
     (earlier, baseline), (scorer, pool) = first, second
     history = earlier.workspace.history(earlier.suite.plan.name)
     if Commit.of_key(baseline.commit).reproducible:
@@ -364,7 +364,7 @@ def head_to_head(first: Stored, second: Stored) -> HeadToHead:
         pairing.comparison.against = other_suite.suite.plan.name
     worse = _changes(pairing, direction=1)
     # As in the report, a case that lost on any metric counts as worse.
-    lost = {one.id for one in worse}
+    lost = {change.id for change in worse}
     return HeadToHead(
         verdict=decision.verdict,
         comparison=pairing.comparison,
@@ -377,7 +377,7 @@ def head_to_head(first: Stored, second: Stored) -> HeadToHead:
 
 
 def _changes(pairing: Pairing, direction: int) -> list[CaseChange]:
-    """Largest first."""
+    """The cases that got worse (`direction` 1) or better (-1), the largest change first."""
     questions = {case.id: case.question for case in pairing.yardstick.cases}
     changes: dict[str, CaseChange] = {}
     largest: dict[str, float] = {}

@@ -19,7 +19,7 @@ from rag_eval_pipeline.inputs.label_file import (
     strongest,
     wording_of,
 )
-from rag_eval_pipeline.metrics.base import RELEVANT, Assessor
+from rag_eval_pipeline.metrics.base import RELEVANT
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.reports.wording import one_line
 from rag_eval_pipeline.review.label_book import Change, LabelBook, OwnLabel, newest_of
@@ -178,7 +178,7 @@ class ReviewSession:
         self._questions = {
             wording_of(case): case.question or case.id for case in scored_run.yardstick.cases
         }
-        assessor = self._assessor if ordered_by_model else None
+        assessor = run.pipeline.models.open_assessor() if ordered_by_model else None
         self._results = result_items(scored_run, self.book.labels(), assessor, self.warnings)
         self._influence = Influence()
         self._latest = self._score(version, scored_run)
@@ -257,7 +257,8 @@ class ReviewSession:
         item = self.queue.items.get(subject.id)
         if item is None or subject.kind != "result":
             return (item and item.suggestion) or Suggestion("No model has a view on this one")
-        grades = self._scoring.submit(self._assessor.assess, passages_of(item)).result()
+        assessor = self.run.pipeline.models.open_assessor()
+        grades = self._scoring.submit(assessor.assess, passages_of(item)).result()
         best = max(grades, key=lambda grade: grade.value or 0.0)
         if best.value is None:
             return Suggestion("The assessor gave no grade", best.note)
@@ -265,10 +266,6 @@ class ReviewSession:
         return Suggestion(
             verdict, best.note or f"It scores {best.value:.2f}, on a scale of 0 to 1."
         )
-
-    @property
-    def _assessor(self) -> Assessor:
-        return self.run.pipeline.models.open_assessor()
 
     def _version(self) -> tuple[int, ...]:
         """A value that changes whenever the label file does, whoever writes the file."""

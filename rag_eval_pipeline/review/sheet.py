@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from rag_eval_pipeline.commands.table_export import export_table, without_guard
+from rag_eval_pipeline.commands.exporting import export_table, without_guard, writing
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import RawRow, scalar_text
@@ -29,7 +29,6 @@ from rag_eval_pipeline.inputs.label_file import (
 )
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.local_files import replacing
 from rag_eval_pipeline.review.label_book import LabelBook
 from rag_eval_pipeline.review.queue import Choice, Choices, Item, choices_for
 from rag_eval_pipeline.stages.pipeline import Pipeline
@@ -78,14 +77,9 @@ def write_sheet(items: Sequence[Item], choices: Choices, path: Path) -> None:
     rows = [_row(item, choices[item.subject.kind], sheet) for item in items]
     if path.suffix.lower() == ".csv":
         export_table(rows, path)
-        return
-    try:
-        with replacing(path) as draft:
+    else:
+        with writing(path) as draft:
             _workbook(rows, choices).save(draft)
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path}: {error.strerror or error}.", "Name a file that can be written."
-        ) from error
 
 
 def _row(item: Item, choices: Sequence[Choice], sheet: str) -> dict[str, str]:

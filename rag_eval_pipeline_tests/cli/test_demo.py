@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rag_eval_pipeline.commands.demo_repository import make_demo_repository
+from rag_eval_pipeline.cli.demo import make_demo_repository
 
 
 @pytest.mark.slow

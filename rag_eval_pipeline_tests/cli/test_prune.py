@@ -79,7 +79,7 @@ def test_a_commit_goes_only_if_both_limits_let_it(project, shas):
     ScratchRepository(project.root).git("branch", "-D", "feature")
 
     def going(*flags):
-        with mock.patch("rag_eval_pipeline.commands.pruning.datetime") as clock:
+        with mock.patch("rag_eval_pipeline.cli.prune.datetime") as clock:
             clock.now.return_value = datetime.now(UTC) + timedelta(days=10)
             return removed(project.rag_eval("prune", "--dry-run", *flags), shas)
 

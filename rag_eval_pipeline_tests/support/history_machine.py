@@ -14,7 +14,7 @@ from unittest import mock
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from rag_eval_pipeline.commands.acceptance import accept
+from rag_eval_pipeline.cli.baseline import record_acceptance
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.records import Case
@@ -220,7 +220,7 @@ class Histories(RuleBasedStateMachine):
             with self.workspace(sha) as workspace:
                 pipeline, inputs = self.pipeline(workspace, None)
                 attempts = pipeline.scorer(inputs).attempts
-                accept(attempts, attempts.stored(Commit(sha)), "Worth it")
+                record_acceptance(attempts, attempts.stored(Commit(sha)), "Worth it")
             self.model.accepted.add(sha)
 
     def workspace(self, sha, **flags):

@@ -12,7 +12,7 @@ import yaml
 
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.cases.reading import name_value_pairs
-from rag_eval_pipeline.cli.model_flags import model_options, show_usage
+from rag_eval_pipeline.cli.shared import model_options, show_usage
 from rag_eval_pipeline.commands.drafting import Drafter
 from rag_eval_pipeline.commands.importing import LONGEST_QUESTION, ImportSummary, import_cases
 from rag_eval_pipeline.config import bundled_config_path

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pyarrow.parquet as pq
 import pytest
 
-from rag_eval_pipeline.commands.table_export import export_table
+from rag_eval_pipeline.commands.exporting import export_table
 from rag_eval_pipeline.errors import ConfigError
 
 FORMULAS = ["=1+1", "+1", "-A1", "@SUM(A1)", "\t=1", " =1"]

@@ -1,9 +1,10 @@
-"""Writes rows as a CSV or Parquet file."""
+"""Writes the files that a command's flags name, and rows as CSV or Parquet."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -16,6 +17,16 @@ Columns = Mapping[str, Sequence[object]]
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 
 
+@contextmanager
+def writing(path: Path, remedy: str = "Name a file that can be written.") -> Iterator[Path]:
+    """Yields a draft that then takes the place of `path`. A failure is the user's to mend."""
+    try:
+        with replacing(path) as draft:
+            yield draft
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror or error}.", remedy) from error
+
+
 def export_table(rows: Sequence[Mapping[str, object]], path: Path) -> None:
     """The suffix picks the format. The columns are the rows' keys; lists and mappings are JSON."""
     if not is_table(path):
@@ -25,13 +36,8 @@ def export_table(rows: Sequence[Mapping[str, object]], path: Path) -> None:
         )
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [_plain(row.get(name)) for row in rows] for name in names}
-    try:
-        with replacing(path) as draft:
-            _WRITERS[path.suffix.lower()](columns, draft)
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path}: {error.strerror or error}.", "Name a file that can be written."
-        ) from error
+    with writing(path) as draft:
+        _WRITERS[path.suffix.lower()](columns, draft)
 
 
 def is_table(path: Path) -> bool:
@@ -74,7 +80,7 @@ def _write_parquet(columns: Columns, path: Path) -> None:
         try:
             arrays[name] = pa.array(values)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            arrays[name] = pa.array([None if one is None else str(one) for one in values])
+            arrays[name] = pa.array([None if value is None else str(value) for value in values])
     pq.write_table(pa.table(arrays), path)
 
 
