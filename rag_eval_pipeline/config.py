@@ -392,7 +392,9 @@ def find_config(given: str | Path | None = None) -> Path:
         return path.resolve()
     upwards = [Path.cwd(), *Path.cwd().parents]
     root = next((at for at, folder in enumerate(upwards) if (folder / ".git").exists()), 0)
-    nearby = (one / name for one in upwards[: root + 1] for name in (CONFIG_NAME, "rag-eval.yml"))
+    nearby = (
+        folder / name for folder in upwards[: root + 1] for name in (CONFIG_NAME, "rag-eval.yml")
+    )
     return next((path for path in nearby if path.is_file()), bundled_config_path())
 
 

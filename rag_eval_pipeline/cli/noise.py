@@ -60,17 +60,19 @@ def _findings(gate: GateNoise, repeats: int) -> Iterator[str]:
             yield "The commit fails this gate as it stands."
         yield "No noise was seen, so any margin will do, with repeats: 1. So would max_worse: 0."
         return
-    unsettled = ""
-    if gate.inconclusive is not None:
-        unsettled = f"{gate.inconclusive:.0%} inconclusive at a margin of {gate.margin:g}, "
+    at_margin = "" if gate.margin is None else f" at a margin of {gate.margin:g}"
+    unsettled = (
+        "" if gate.inconclusive is None else f"{gate.inconclusive:.0%} inconclusive{at_margin}, "
+    )
     yield f"Harmless commits: about {unsettled}{gate.false_alarms:.0%} fail."
     ways = [f"max_drop: {gate.suggested_margin:g} with repeats: {repeats}"]
-    if gate.margin and gate.suggested_repeats and gate.suggested_repeats != repeats:
-        ways.append(f"max_drop: {gate.margin:g} with repeats: {gate.suggested_repeats}")
+    if gate.suggested_repeats and gate.suggested_repeats != repeats:
+        ways.append(f"this gate with repeats: {gate.suggested_repeats}")
     if gate.suggested_max_worse is not None:
         ways.append(f"max_worse: {gate.suggested_max_worse}")
-    yield f"Suggested, so that at least {CLEAN_PASSES:.0%} of them pass: {'; or '.join(ways)}."
-    if gate.margin and gate.suggested_repeats is None:
-        yield f"For {gate.margin:g}, add cases: even {REPEATS_TRIED[-1]} repeats fall short."
+    if gate.suggested_repeats != repeats:
+        yield f"Suggested, so that at least {CLEAN_PASSES:.0%} of them pass: {'; or '.join(ways)}."
+    if gate.inconclusive is not None and gate.suggested_repeats is None:
+        yield f"To keep this gate, add cases: even {REPEATS_TRIED[-1]} repeats fall short."
     if len(unstable) < _FEW:
         yield "So few cases moved that these figures are rough."

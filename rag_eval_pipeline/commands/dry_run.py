@@ -22,7 +22,7 @@ def count_calls(pipeline: Pipeline, commit: Commit) -> dict[str, int]:
         system, wanted = attempts.system(commit), requests_for(attempts.suite)
         requests, replayed = len(wanted), sum(map(system.target.replayed_turns, wanted))
         counts["target_calls"] = requests * system.target.calls_per_request + replayed
-        if again := most_calls(attempts.suite):
+        if again := most_calls(attempts.suite, attempts.suite.gates):
             counts["confirming_calls_at_most"] = again * system.target.calls_per_request
         if (corpus := system.read_corpus()) and getattr(system.target.options, "upload", None):
             counts["uploads_at_most"] = len(attempts.archive.document_ids(corpus))
@@ -58,7 +58,7 @@ def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
             if not metric.why_not_applicable(case, min_grade)
         }
         confirming = {gate.metric for gate in suite.gates if gate.confirms}
-        again = most_calls(suite) * sum(metric in confirming for metric in judged)
+        again = most_calls(suite, suite.gates) * sum(metric in confirming for metric in judged)
         counts["judge_calls"] = suite.plan.repeats * len(applicable) + again
         if any(metric.task in judge.by_points for metric in judged):
             counts["judge_calls"] += sum(len(case.answers) for case in cases)
@@ -67,7 +67,7 @@ def _model_calls(pipeline: Pipeline, writing: int) -> dict[str, int]:
     )
     if assesses and suite.plan.config.assessor == "llm" and llm and llm.options.mode != "replay":
         counts["assessor_calls"] = (
-            suite.plan.repeats * len(suite.cases) + most_calls(suite)
+            suite.plan.repeats * len(suite.cases) + most_calls(suite, suite.gates)
         ) * suite.k
     return counts | {"model_calls_at_most": sum(counts.values())} if counts else {}
 

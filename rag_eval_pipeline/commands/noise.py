@@ -7,11 +7,12 @@ import msgspec
 from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.errors import RagEvalError, counted
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.stages.deciding.confirming import most_calls
 from rag_eval_pipeline.stages.deciding.scorer import Scorer
 from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.gates import Gate
-from rag_eval_pipeline.verdict.noise import USUAL_MARGIN, GateNoise, measure_noise
+from rag_eval_pipeline.verdict.noise import USUAL_MARGIN, AskingTerms, GateNoise, measure_noise
 from rag_eval_pipeline.verdict.pairs import Pairs
 from rag_eval_pipeline.verdict.rules.table import make_gate
 
@@ -30,9 +31,13 @@ def ask_twice(scorer: Scorer, commit: Commit) -> SuiteNoise:
         metric.check()
     pools = [attempts.ask_in_full(commit).first_alone() for _ in range(2)]
     yardstick = todays_yardstick(scorer, pools[0])
-    gates = [gate for gate in plan.gates if gate.metric] or _stand_ins(yardstick)
+    held = scorer.suite.gates_with(yardstick.metrics)
+    gates = [gate for gate in held if gate.metric and (gate.config.limits or gate.is_default)]
+    gates = gates or plan.together(_stand_ins(yardstick))
     gated = {gate.metric.name for gate in gates if gate.metric}
-    yardstick = replace(yardstick, metrics=[one for one in yardstick.metrics if one.name in gated])
+    yardstick = replace(
+        yardstick, metrics=[metric for metric in yardstick.metrics if metric.name in gated]
+    )
     first, second = (scorer.side(pool, yardstick) for pool in pools)
     found = SuiteNoise(repeats=plan.repeats)
     if plan.recorded:
@@ -40,23 +45,27 @@ def ask_twice(scorer: Scorer, commit: Commit) -> SuiteNoise:
             "The replies come from a file, which reads the same every time. These figures say "
             "nothing about the noise of the system that wrote it."
         )
-    for gate in gates:
-        if gate.config.percentile is not None:
-            found.warnings.append(f"'{gate.name}': the noise of a percentile is not estimated.")
-            continue
-        try:
-            pairs = _both_ways(gate, yardstick, first, second)
-            found.gates.append(measure_noise(gate, pairs, plan.repeats, gate.tests))
-        except RagEvalError as error:
-            (found.errors if gate in plan.gates else found.warnings).append(str(error))
+    terms = AskingTerms(plan.repeats, most_calls(scorer.suite, gates), plan.can_ask_earlier_commits)
+    own = {gate.name for gate in plan.gates}
+    with scorer.workspace.progress.task("Simulating the gates", len(gates)) as advance:
+        for gate in gates:
+            try:
+                pairs = _both_ways(gate, yardstick, first, second)
+                if pairs.ids:
+                    found.gates.append(measure_noise(gate, yardstick.cases, pairs, terms))
+                elif not gate.is_default:
+                    raise RagEvalError(f"'{gate.name}' scored no case, so its noise is unknown.")
+            except RagEvalError as error:
+                (found.errors if gate.name in own else found.warnings).append(str(error))
+            advance(1)
     if not found.gates and not found.errors and not plan.gates:
         found.errors.append("No metric scored any case.")
     return found
 
 
 def _stand_ins(yardstick: Yardstick) -> list[Gate]:
-    """For a suite without gates. A metric with no top, such as a time, has no usual margin."""
-    margins = ((one, USUAL_MARGIN if one.highest else 0) for one in yardstick.metrics)
+    """For a suite with `gates: []`. A metric with no top, such as a time, has no usual margin."""
+    margins = ((metric, USUAL_MARGIN if metric.highest else 0) for metric in yardstick.metrics)
     return [
         make_gate(GateConfig(metric=metric.name, name=metric.name, max_drop=margin), metric)
         for metric, margin in margins
@@ -82,6 +91,4 @@ def _both_ways(gate: Gate, yardstick: Yardstick, first: Side, second: Side) -> P
             pairs.ids.append(id_)
             pairs.before.append(old)
             pairs.after.append(new)
-    if not pairs.ids:
-        raise RagEvalError(f"'{gate.name}' scored no case, so its noise is unknown.")
     return pairs

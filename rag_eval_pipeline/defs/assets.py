@@ -18,7 +18,7 @@ from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.new_commits import refuse_unless_deployed
 from rag_eval_pipeline.stages.output import void_output
-from rag_eval_pipeline.stages.pipeline import STEPS, Step
+from rag_eval_pipeline.stages.pipeline import STEPS, PipelineStep
 from rag_eval_pipeline.stages.problems import find_problem
 from rag_eval_pipeline.stages.results import ReportResult, StageResult
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
@@ -43,8 +43,11 @@ def build_assets(plan: SuitePlan, also: str = "") -> list[dg.AssetsDefinition]:
     return [_definition(plan, step, names) for step in needed]
 
 
-def _definition(plan: SuitePlan, step: Step, names: Collection[str]) -> dg.AssetsDefinition:
-    group, assets = plan.name.replace("-", "_"), [one for one in step.assets if one.name in names]
+def _definition(plan: SuitePlan, step: PipelineStep, names: Collection[str]) -> dg.AssetsDefinition:
+    group, assets = (
+        plan.name.replace("-", "_"),
+        [asset for asset in step.assets if asset.name in names],
+    )
 
     @dg.multi_asset(
         name=_step_name(plan, step.name),
@@ -87,7 +90,7 @@ def _events(
     context: dg.AssetExecutionContext,
     evaluation: Evaluation,
     plan: SuitePlan,
-    step: Step,
+    step: PipelineStep,
     inputs: dict[str, Any],
 ) -> Iterator[Any]:
     """Dagster paints a partition red only if its step fails without materializing it.

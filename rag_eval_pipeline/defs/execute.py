@@ -30,7 +30,7 @@ def materialize(evaluation: Evaluation, commit: Commit, asset: str) -> None:
         raise ConfigError("No suite has a target.", "A graph is checked by: rag-eval run.")
     selection = dg.AssetSelection.assets(*([plan.name, asset] for plan in plans)).upstream()
     definitions = dg.Definitions(
-        assets=[one for plan in plans for one in build_assets(plan, also=asset)],
+        assets=[definition for plan in plans for definition in build_assets(plan, also=asset)],
         jobs=[dg.define_asset_job(f"materialize_{asset}", selection)],
         resources=build_resources(evaluation.config, evaluation.options),
         executor=dg.in_process_executor,

@@ -79,7 +79,9 @@ def _as_guest(config: Config, prefix: str) -> dg.Definitions:
 
 def _refuse_clashes(theirs: dg.Definitions, ours: dg.Definitions) -> None:
     taken = set(_jobs(theirs)).intersection(_jobs(ours))
-    taken |= {one.name for one in _triggers(theirs)} & {one.name for one in _triggers(ours)}
+    taken |= {trigger.name for trigger in _triggers(theirs)} & {
+        trigger.name for trigger in _triggers(ours)
+    }
     if taken:
         raise ConfigError(
             f"Your definitions already use {some_of(sorted(taken))}.",

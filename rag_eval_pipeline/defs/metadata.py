@@ -73,8 +73,8 @@ def _particulars(result: StageResult, pipeline: Pipeline) -> Metadata:
 @_particulars.register
 def _(result: CorpusResult, pipeline: Pipeline) -> Metadata:
     rows = (
-        (one.id, one.title, one.text)
-        for one in pipeline.workspace.open_archive().documents(result.content)
+        (document.id, document.title, document.text)
+        for document in pipeline.workspace.open_archive().documents(result.content)
     )
     preview = _preview(["id", "title", "text"], rows)
     return {"documents": result.documents, "sha256": result.content, "preview": preview}
@@ -125,8 +125,12 @@ def _(result: RepliesResult, pipeline: Pipeline) -> Metadata:
 @_particulars.register
 def _(result: ScoresResult, pipeline: Pipeline) -> Metadata:
     rows = (
-        [name, figure(one.mean), *map(str, (one.scored, one.not_applicable, one.errors))]
-        for name, one in result.metrics.items()
+        [
+            name,
+            figure(metric.mean),
+            *map(str, (metric.scored, metric.not_applicable, metric.errors)),
+        ]
+        for name, metric in result.metrics.items()
     )
     summary = table(["Metric", "Mean", "Scored", "Not applicable", "Errors"], rows)
     models = {"models": result.models} if result.models else {}
@@ -144,7 +148,8 @@ def _(result: GraphResult, pipeline: Pipeline) -> Metadata:
         return {}
     tenants = result.census.tenants
     rows = (
-        (one.tenant, one.nodes, one.relations, one.placeholders, one.components) for one in tenants
+        (tenant.tenant, tenant.nodes, tenant.relations, tenant.placeholders, tenant.components)
+        for tenant in tenants
     )
     return {
         "nodes": sum(tenant.nodes for tenant in tenants),

@@ -64,7 +64,9 @@ def sort_partitions(instance: dg.DagsterInstance, repository: Repository) -> Non
     history = repository.run("rev-list", "--all", "--date-order", "--reverse").split()
     places = {sha: place for place, sha in enumerate(history)}
     wanted = sorted(keys, key=lambda key: (places.get(key.removesuffix("-dirty"), -1), len(key)))
-    if wanted == keys or any(one.status.name == "REQUESTED" for one in instance.get_backfills()):
+    if wanted == keys or any(
+        backfill.status.name == "REQUESTED" for backfill in instance.get_backfills()
+    ):
         return
     first = next(place for place, key in enumerate(keys) if key != wanted[place])
     for key in wanted[first:]:

@@ -69,7 +69,7 @@ def build_sensor(config: Config, options: RunOptions, job: str) -> dg.SensorDefi
         requests = []
         for sha, suites in due:
             waiting = found.cursor.waiting[sha]
-            keys = [dg.AssetKey([one.name, name]) for one in suites for name in asset_names(one)]
+            keys = [dg.AssetKey([plan.name, name]) for plan in suites for name in asset_names(plan)]
             request = dg.RunRequest(
                 run_key=f"{sha}:{version}" + f":{waiting.tries}" * (waiting.tries > 1),
                 partition_key=sha,

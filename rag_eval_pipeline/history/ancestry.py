@@ -23,13 +23,19 @@ class Ancestry:
             if sha not in known or (is_shallow and not self._parents[sha]):
                 records = [standing.record(run) for run in standing.runs if run.role != "chosen"]
                 earlier = (
-                    one for record in records[::-1] for one in (*record.follows, record.baseline)
+                    ancestor
+                    for record in records[::-1]
+                    for ancestor in (*record.follows, record.baseline)
                 )
                 nearest = (
-                    one for one in earlier if one != sha and (one in known or one in recorded)
+                    ancestor
+                    for ancestor in earlier
+                    if ancestor != sha and (ancestor in known or ancestor in recorded)
                 )
                 self._parents[sha] = list(filter(None, [next(nearest, None)]))
-                self._trees.setdefault(sha, next((one.tree for one in records if one.tree), ""))
+                self._trees.setdefault(
+                    sha, next((record.tree for record in records if record.tree), "")
+                )
 
     def parents(self, sha: str) -> Sequence[str]:
         return self._parents.get(sha, ())

@@ -75,8 +75,8 @@ class Level(msgspec.Struct, kw_only=True):
     @property
     def total(self) -> float:
         """Higher is better. It only orders the runs of one commit."""
-        signs = ((1 if one.higher_is_better else -1, one) for one in self.columns.values())
-        return sum(sign * fmean(own) for sign, one in signs for own in one.scores if own)
+        signs = ((1 if column.higher_is_better else -1, column) for column in self.columns.values())
+        return sum(sign * fmean(own) for sign, column in signs for own in column.scores if own)
 
 
 def level_of(decision: Decision) -> Level:
@@ -108,7 +108,9 @@ def level_of(decision: Decision) -> Level:
             for at, case in enumerate(cases)
         ],
         columns={
-            name: _column(one, cases, side) for name, one in metrics.items() if name in side.scores
+            name: _column(metric, cases, side)
+            for name, metric in metrics.items()
+            if name in side.scores
         },
         gates=[gate for gate in gates if gate.metric in side.scores],
         drifted=sorted({id_ for pairing in decision.pairings for id_ in pairing.before.drifted}),
@@ -161,8 +163,10 @@ class Meeting:
 
     def __init__(self, run: Recorded, earlier: Collection[Recorded]) -> None:
         self._run, level = run, run.level
-        self.metrics = {name: _RecordedMetric(name, one) for name, one in level.columns.items()}
-        known = [run.steadiness, *(one.steadiness for one in earlier)]
+        self.metrics = {
+            name: _RecordedMetric(name, column) for name, column in level.columns.items()
+        }
+        known = [run.steadiness, *(other.steadiness for other in earlier)]
         steady = {
             name: SAMPLE
             for name, column in level.columns.items()

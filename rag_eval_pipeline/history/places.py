@@ -77,7 +77,14 @@ def _towards(
     members, own = {member for line in lines for member in line}, ancestry.line(sha)
     parents, tips = repository.parents(sha), [line[0] for line in lines]
     # CI merges a change into its branch's tip, and a queue merges each into the merge before it.
-    below = next((one for one in own if one in members or len(ancestry.parents(one)) < 2), None)
+    below = next(
+        (
+            ancestor
+            for ancestor in own
+            if ancestor in members or len(ancestry.parents(ancestor)) < 2
+        ),
+        None,
+    )
     if len(parents) > 1 and (below in members or _ci_merges(sha) or not tips):
         return Place("branch", branch, parents[0], "the first parent of the merge commit")
     if not tips:

@@ -103,7 +103,9 @@ class History:
         line = ancestry.line(place.start) if place.start else []
         if place.role == "main":
             return Bearings(place, replay.before[at], line, replay=replay)
-        later = (one for one in reversed(onwards[: onwards.index(at)]) if one in replay.rows)
+        later = (
+            commit for commit in reversed(onwards[: onwards.index(at)]) if commit in replay.rows
+        )
         following = None if at in replay.rows else next(later, None)
         return Bearings(place, replay.after[at], line, following, replay)
 
@@ -140,16 +142,18 @@ class History:
         """The entry whose report was last published for the commit's standing, as recorded."""
         standing = self.standings[sha]
         own = next(
-            one for one in self.listing.standings[sha].entries if one.key == standing.shown.key
+            entry
+            for entry in self.listing.standings[sha].entries
+            if entry.key == standing.shown.key
         )
         restated = self.listing.restated.get(sha, _NEVER_RUN).entries
         attempt = standing.record(own).attempt
         later = (
-            one
-            for one in restated
-            if one.name > own.name and standing.record(one).attempt == attempt
+            entry
+            for entry in restated
+            if entry.name > own.name and standing.record(entry).attempt == attempt
         )
-        entry = max(later, key=lambda one: one.name, default=own)
+        entry = max(later, key=lambda entry: entry.name, default=own)
         return entry, standing.record(entry)
 
     def ancestors(self, sha: str) -> list[str]:
@@ -175,7 +179,9 @@ class History:
         row, replay = self.rows.get(sha, (Row(standing, Bar()), None))
         is_current = entry.key not in row.decisions and record.previous == row.bar.previous
         if record.level and (replay is None or is_current):
-            return {name: one.onset for name, one in record.failures.items() if one.onset}
+            return {
+                name: failure.onset for name, failure in record.failures.items() if failure.onset
+            }
         if replay is None:
             return {}
         run = self.runs.of(entry)
@@ -221,7 +227,9 @@ class History:
         line = self.ancestors(since)
         # The commit before it may have been pushed over, merged in, or only asked.
         ends = {previous, failure.against}
-        places = (at for at, one in enumerate(line) if one in ends or one in replay.rows)
+        places = (
+            at for at, ancestor in enumerate(line) if ancestor in ends or ancestor in replay.rows
+        )
         return Onset(since, next(places, 0))
 
     def _has_been_on(self, sha: str, branch: str, *, shared: bool = False) -> bool:
@@ -262,7 +270,10 @@ class History:
         for sha in ancestry.parents_first([tip], rewrites.replaces):
             parents = (ancestry.parents(sha), rewrites.replaces.get(sha, ()))
             bar = merged(
-                *([replay.after[one] for one in own if one in replay.after] for own in parents)
+                *(
+                    [replay.after[parent] for parent in own if parent in replay.after]
+                    for own in parents
+                )
             )
             for twin in rewrites.twins.get(sha, ()):
                 bar = self._with_twin(bar, twin)
@@ -322,7 +333,7 @@ def _is_no_worse(run: Recorded, earlier: Recorded, gate: str, metric: str, share
         return shares
     if not pairs.worse:
         return shares or not pairs.better
-    own = next((one for one in run.level.gates if one.name == gate), None)
+    own = next((held for held in run.level.gates if held.name == gate), None)
     if own is None or (own.limits.get("max_worse") == 0 and not own.confirms):
         return False
     return shares and not meeting.is_worse(side, metric, own.confirms)

@@ -38,7 +38,9 @@ class Row:
         failed = (gate for gate in decision.gates if gate.stops_the_run and gate.verdict == "fail")
         derived = {gate.name: Failure(gate.metric, gate.against) for gate in failed}
         return derived | {
-            name: one for name, one in recorded.items() if not derived or one.against is None
+            name: failure
+            for name, failure in recorded.items()
+            if not derived or failure.against is None
         }
 
 
@@ -85,9 +87,13 @@ class Runs:
                 decision = self._decide(run, bar)
                 if decision and (state := self._state(entry, record, bar, decision)):
                     states[entry.key], decisions[entry.key] = state, decision
-                if decision and not self._was_held_to(record, [one.commit for one in bar.anchors]):
+                if decision and not self._was_held_to(
+                    record, [anchor.commit for anchor in bar.anchors]
+                ):
                     gains[entry.key] = gains_over(decision, _anchored(decision, bar))
-        entries = (replace(one, state=states.get(one.key, one.state)) for one in standing.entries)
+        entries = (
+            replace(entry, state=states.get(entry.key, entry.state)) for entry in standing.entries
+        )
         standing = replace(standing, entries=tuple(entries)) if states else standing
         gained: dict[str, list[str]] = {}
         for entry in standing.earned:
@@ -112,7 +118,7 @@ class Runs:
     def _is_out_of_date(self, record: Record, bar: Bar, sha: str) -> bool:
         is_complete = self._was_held_to(record, [bar.baseline, *bar.others])
         return not is_complete or not all(
-            self._stands(one, bar, sha) for one in record.failures.values()
+            self._stands(failure, bar, sha) for failure in record.failures.values()
         )
 
     def _stands(self, failure: Failure, bar: Bar, sha: str) -> bool:
@@ -123,14 +129,16 @@ class Runs:
 
     def _decide(self, run: Recorded, bar: Bar) -> Decision | None:
         earlier = {
-            sha: one for sha in (bar.baseline, *bar.others) if sha and (one := self.earned(sha))
+            sha: best for sha in (bar.baseline, *bar.others) if sha and (best := self.earned(sha))
         }
         meeting = Meeting(run, earlier.values())
         filling = [earlier[sha] for _, sha in bar.golden_sets if sha in earlier]
         anchors: list[Side] = [
-            replace(meeting.side(earlier[one.commit], *filling), holds=one.holds(meeting.metrics))
-            for one in bar.anchors
-            if one.commit in earlier
+            replace(
+                meeting.side(earlier[anchor.commit], *filling), holds=anchor.holds(meeting.metrics)
+            )
+            for anchor in bar.anchors
+            if anchor.commit in earlier
         ]
         if bar.baseline in earlier:
             others = [side for side in anchors if side.name != bar.baseline or side.origins]

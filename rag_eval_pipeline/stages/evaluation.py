@@ -99,6 +99,8 @@ class Evaluation(Workspace):
         if isinstance(report, ReportResult):
             return report.summary
         errors = [
-            one.error for (name, _), one in self.results.items() if name == suite and one.error
+            result.error
+            for (name, _), result in self.results.items()
+            if name == suite and result.error
         ]
         return SuiteSummary(verdict="error", errors=errors[-1:] or ["No report was written."])

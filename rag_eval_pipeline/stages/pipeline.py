@@ -49,7 +49,7 @@ class Asset:
 
 
 @dataclass(frozen=True)
-class Step:
+class PipelineStep:
     """A function of the commit and of the values of `inputs`, where the suite has those."""
 
     name: str
@@ -123,7 +123,7 @@ class Pipeline:
         elif options.baseline:
             self.workspace.commit(options.baseline)
 
-    def run(self, step: Step, commit: Commit, inputs: Inputs) -> StageResult:
+    def run(self, step: PipelineStep, commit: Commit, inputs: Inputs) -> StageResult:
         function: Callable[..., StageResult] = step.function
         if step.failure is None:
             return function(self, commit, inputs)
@@ -168,7 +168,7 @@ def _check_metrics(attempts: Attempts) -> None:
 
 StepFunction = Callable[[Pipeline, Commit, Inputs], Any]
 # In the order in which they run.
-STEPS: list[Step] = []
+STEPS: list[PipelineStep] = []
 _SUITE = ("corpus", "cases")
 _FINDINGS = ("cases", "retrieval_metrics", "answer_metrics", "graph_health")
 
@@ -180,7 +180,7 @@ def step(
 
     def add(function: StepFunction) -> None:
         own = Asset(function.__name__, function.__doc__ or "", needed)
-        STEPS.append(Step(function.__name__, function, assets or (own,), **row))
+        STEPS.append(PipelineStep(function.__name__, function, assets or (own,), **row))
 
     return add
 

@@ -21,7 +21,12 @@ def find_problem(pipeline: Pipeline, result: StageResult, inputs: Inputs) -> str
             attempts = pipeline.scorer(inputs).attempts
             cases = attempts.suite.cases
             outcomes = attempts.replies(attempt).of(cases)
-            failed = {id_: one.error for id_, own in outcomes.items() for one in own if one.error}
+            failed = {
+                id_: outcome.error
+                for id_, own in outcomes.items()
+                for outcome in own
+                if outcome.error
+            }
             return _beyond_allowance(pipeline, failed, len(cases), "got no reply")
         case ScoresResult() if any(metric.errors for metric in result.metrics.values()):
             rows = result.table.select(["case_id", "status", "note"]).to_pylist()

@@ -171,7 +171,8 @@ class Standing:
         return [
             failure
             for failure in self.verdicts
-            if failure.state == "fail" and not any(self._overturns(one, failure) for one in others)
+            if failure.state == "fail"
+            and not any(self._overturns(other, failure) for other in others)
         ]
 
     @property
@@ -224,7 +225,7 @@ class Listing:
         return [entry for own in kinds for standing in own.values() for entry in standing.entries]
 
 
-class _Index(msgspec.Struct):
+class _IndexedRecords(msgspec.Struct):
     records: dict[str, Record] = {}
 
 
@@ -238,7 +239,7 @@ class Records:
     @cached_property
     def known(self) -> dict[str, Record]:
         try:
-            index = msgspec.json.decode(self._store.get(INDEX) or b"", type=_Index)
+            index = msgspec.json.decode(self._store.get(INDEX) or b"", type=_IndexedRecords)
         except (msgspec.MsgspecError, UnicodeError):
             return {}
         return {key: upgraded(record) for key, record in index.records.items()}

@@ -11,10 +11,23 @@ from rag_eval_pipeline.credentials.written import concealed
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs.text import read_text
 from rag_eval_pipeline.metrics.base import Metric, ScoringContext
-from rag_eval_pipeline.metrics.judged import REVIEWED_METRIC, persons_verdict
+from rag_eval_pipeline.metrics.citations import CitationValidity, Cited
+from rag_eval_pipeline.metrics.judged import (
+    REVIEWED_METRIC,
+    AgainstReferences,
+    AnswerRelevance,
+    JudgedMetric,
+    persons_verdict,
+)
+from rag_eval_pipeline.metrics.local_judge.judge import Local
 from rag_eval_pipeline.metrics.points import COVERAGE
-from rag_eval_pipeline.metrics.ranking import is_labelled_by_page, is_labelled_by_text, searches_of
-from rag_eval_pipeline.metrics.refusals import Phrases
+from rag_eval_pipeline.metrics.ranking import (
+    RankingMetric,
+    is_labelled_by_page,
+    is_labelled_by_text,
+    searches_of,
+)
+from rag_eval_pipeline.metrics.refusals import Abstention, Phrases, with_refusal_settled
 from rag_eval_pipeline.metrics.scoring import score_cases
 from rag_eval_pipeline.records import (
     DEMANDS,
@@ -28,18 +41,19 @@ from rag_eval_pipeline.records import (
     digest,
 )
 from rag_eval_pipeline.store.documents import FORMAT, encode_document
-from rag_eval_pipeline.verdict import older_scores
 from rag_eval_pipeline.verdict.case_changes import labels_of, reworded_cases
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.fitness import common_fields
 
+# Raise this when a correction changes what a metric gives, and note it in `_last_corrected`.
+_SCORING = 3
 _DECIMALS = 6
 _BROUGHT_UP = "Its replies were scored again, or given today's score where they are unchanged."
 _BARE = Case("", "")
 _UPDATE = "Write it with: rag-eval baseline update."
 
 
-class _Entry(msgspec.Struct, omit_defaults=True, kw_only=True):
+class _StoredCase(msgspec.Struct, omit_defaults=True, kw_only=True):
     question: str
     history: tuple[Turn, ...] = ()
     filters: dict[str, Any] = {}
@@ -68,7 +82,7 @@ class _File(msgspec.Struct, kw_only=True):
     min_grade: int
     # Metric name to the options that shape its values.
     metrics: dict[str, dict[str, Any]]
-    cases: dict[str, _Entry]
+    cases: dict[str, _StoredCase]
     # Those of the replies' fields, such as "sources.text", that every reply had.
     fields: list[str] = []
 
@@ -81,25 +95,27 @@ def render_baseline(yardstick: Yardstick, side: Side) -> bytes:
         if reply := side.replies.get(case.id):
             scores = (side.scores[metric.name][case.id] for metric in metrics)
             searches = searches_of(reply.sources)
-            entries[case.id] = _Entry(
+            entries[case.id] = _StoredCase(
                 question=case.question,
                 history=case.history,
                 filters=case.filters,
                 tags=case.tags,
                 labels=_labels(case),
                 demands=_demands(case),
-                scores={one.metric: _rounded(one) for one in scores if one.status != "error"},
+                scores={
+                    score.metric: _rounded(score) for score in scores if score.status != "error"
+                },
                 answer=reply.answer,
                 abstained=reply.abstained,
                 sources=None if reply.sources is None else list(map(_brief, reply.sources)),
                 searches=[len(found) for found in searches] if len(searches) > 1 else [],
-                pages=[one.page for one in reply.sources or () if is_labelled_by_page(case)],
+                pages=[source.page for source in reply.sources or () if is_labelled_by_page(case)],
             )
     options = {metric.name: metric.settings() for metric in metrics}
     target = dict(side.settings)
     return encode_document(
         _File(
-            scoring=older_scores.SCORING,
+            scoring=_SCORING,
             target=target,
             min_grade=yardstick.min_grade,
             metrics=options,
@@ -121,7 +137,6 @@ def read_baseline(
     `current` and the suite's refusal `phrases` serve a file of an earlier scoring.
     """
     stored = load_baseline(path)
-    is_older = stored.scoring < older_scores.SCORING
     current = current or Side("", (), {}, {metric.name: {} for metric in yardstick.metrics})
     today = {case.id: case for case in yardstick.cases}
     then, shared = [], []
@@ -136,11 +151,13 @@ def read_baseline(
             case = today[id_] if same else msgspec.structs.replace(case, answers=(entry.labels,))
         then.append(case)
     replies = {case.id: _reply(stored.cases[case.id]) for case in shared}
-    if is_older:
-        replies = {
-            id_: older_scores.with_todays_refusal(reply, current.replies.get(id_), phrases)
-            for id_, reply in replies.items()
-        }
+    for id_, reply in replies.items() if stored.scoring < _SCORING else ():
+        # Refusals are found otherwise now, but the file does not say which the target flagged.
+        now = current.replies.get(id_)
+        if now and now.answer == reply.answer:
+            replies[id_] = msgspec.structs.replace(reply, abstained=now.abstained)
+        else:
+            replies[id_] = with_refusal_settled(reply, phrases)
     file = _Opened(path, stored, replies, current, replace(context, warnings=[]))
     scores = {metric.name: file.scores(metric, shared, yardstick) for metric in yardstick.metrics}
     if file.outdated:
@@ -193,7 +210,6 @@ class _Opened:
             return None
         if metric.name == COVERAGE:
             return None  # The file has the score, but a report also needs the points.
-        is_older = self.stored.scoring < older_scores.SCORING
         if metric.name in ("checks", "rubric"):
             settled &= entry.demands == _demands(case)
         if not (
@@ -203,15 +219,22 @@ class _Opened:
         ):
             return None if _reply_suffices(metric, case) else self._missing(metric, case)
         score = _score(case.id, metric.name, entry.scores[metric.name])
-        changed = bool(entry.abstained) != bool(reply.abstained)
-        if not (is_older and older_scores.is_outdated(metric, case, reply, changed, self.context)):
+        if self.stored.scoring >= _last_corrected(metric, case, self.context):
             return score
         self.outdated[metric.name] = None
-        carried = older_scores.carried_over(metric, reply, score, self.current)
-        if older_scores.needs_only_the_answer(metric):
-            # Of several repeats, the file keeps only the first answer.
-            return carried if carried and len(score.samples) > 1 else None
-        return carried or self._missing(metric, case)
+        # Of several repeats, the file keeps only the first reply.
+        is_whole = _reply_suffices(metric, case) and len(score.samples) < 2
+        todays = None if is_whole else self._todays_for_the_same_reply(metric, case)
+        return todays or (None if _reply_suffices(metric, case) else self._missing(metric, case))
+
+    def _todays_for_the_same_reply(self, metric: Metric[Any], case: Case) -> Score | None:
+        stored, now = self.replies[case.id], self.current.replies.get(case.id)
+        score = self.current.scores[metric.name].get(case.id)
+        if now is None or score is None or score.status == "error":
+            return None
+        old, new = (list(map(_brief, reply.sources or ())) for reply in (stored, now))
+        is_alike = old == new and (metric.layer == "retrieval" or now.answer == stored.answer)
+        return score if is_alike else None
 
     def _missing(self, metric: Metric[Any], case: Case) -> Score:
         note = f"{self.path.name} has no score under today's labels and settings. {_UPDATE}"
@@ -230,15 +253,25 @@ def load_baseline(path: Path) -> _File:
     return stored
 
 
+def _last_corrected(metric: Metric[Any], case: Case, context: ScoringContext) -> int:
+    """The scoring since which the metric has given such a case the score that it gives today."""
+    if isinstance(metric, JudgedMetric):
+        return 3 if context.judge and isinstance(context.judge(), Local) else 2
+    if metric.family == "similarity" or isinstance(metric, Abstention):
+        return 3
+    by_text = isinstance(metric, RankingMetric) and is_labelled_by_text(case)
+    return 2 if by_text or isinstance(metric, Cited | CitationValidity) else 1
+
+
 def _reply_suffices(metric: Metric[Any], case: Case) -> bool:
     """The file keeps ids and the answer, but no retrieved text, citation or timing."""
-    by_text = is_labelled_by_text(case)
-    return older_scores.needs_only_the_answer(metric) or (
-        metric.family == "retrieval" and not by_text
-    )
+    if metric.family == "retrieval":
+        return not is_labelled_by_text(case)
+    on_answers = Abstention | AgainstReferences | AnswerRelevance
+    return metric.family == "similarity" or isinstance(metric, on_answers)
 
 
-def _has_labels(entry: _Entry, case: Case, scoring: int) -> bool:
+def _has_labels(entry: _StoredCase, case: Case, scoring: int) -> bool:
     """The first scoring read no pages from the labels."""
     read = msgspec.structs.replace(case, relevant_pages={}) if scoring < 2 else case
     return entry.labels == _labels(read)
@@ -270,13 +303,13 @@ def _brief(source: Source) -> str | tuple[str, str]:
     return source.id if source.chunk_id is None else (source.id, source.chunk_id)
 
 
-def _reply(entry: _Entry) -> Reply:
+def _reply(entry: _StoredCase) -> Reply:
     numbers = (number for number, size in enumerate(entry.searches) for _ in range(size))
     pages = iter(entry.pages)
     listed = (
         Source(id_, chunk_id, search=next(numbers, 0), page=next(pages, None))
         for id_, chunk_id in (
-            (one, None) if isinstance(one, str) else one for one in entry.sources or ()
+            (source, None) if isinstance(source, str) else source for source in entry.sources or ()
         )
     )
     return Reply(entry.answer, entry.abstained, None if entry.sources is None else tuple(listed))

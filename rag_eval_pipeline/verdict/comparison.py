@@ -249,7 +249,8 @@ class Pairing:
         unshared = [case.id for case in cases if case.id not in before.replies]
         every = map(self.pairs, self.yardstick.metrics)
         paired = (
-            one.only(set(one.ids) - set(one.set_aside)) if one.set_aside else one for one in every
+            pairs.only(set(pairs.ids) - set(pairs.set_aside)) if pairs.set_aside else pairs
+            for pairs in every
         )
         return Comparison(
             against=before.name,

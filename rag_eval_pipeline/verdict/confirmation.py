@@ -223,7 +223,7 @@ def tally(move: Move, metric: Metric[Any]) -> str:
     sign, sides = 1 if metric.higher_is_better else -1, (move.before, move.after)
     if all(sign * value in (metric.lowest, metric.highest) for side in sides for value in side):
         old, new = (
-            f"{sum(metric.passes(sign * one) for one in side)} of {len(side)}" for side in sides
+            f"{sum(metric.passes(sign * value) for value in side)} of {len(side)}" for side in sides
         )
         return f"passed {old} before, {new} now"
     old, new = (f"{sign * fmean(side) + 0:.2f} over {len(side)}" for side in sides)

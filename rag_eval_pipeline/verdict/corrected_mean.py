@@ -73,16 +73,16 @@ def correct(answers: Sequence[Marks]) -> CorrectedMean | None:
     Answers marked further on were picked for being doubtful, so they say nothing of the others.
     """
     size, total = _sample_size(answers), len(answers)
-    sample = [one for one in answers[:size] if one.person is not None]
-    judged = [one.judge for one in answers if one.judge is not None]
-    both = [(one.person is True, one.judge) for one in sample if one.judge is not None]
+    sample = [answer for answer in answers[:size] if answer.person is not None]
+    judged = [answer.judge for answer in answers if answer.judge is not None]
+    both = [(answer.person is True, answer.judge) for answer in sample if answer.judge is not None]
     if not both or len(sample) < min(SMALLEST_SAMPLE, total):
         return None
     # A skipped answer may have been a hard one, so each end of the interval assumes the worst.
     low, _, _ = _correct_answers(answers, size, gaps=False)
     _, _, high = _correct_answers(answers, size, gaps=True)
     _, expected, _ = _correct_answers(answers, size, gaps=None)
-    known = Counter(one.person for one in answers)
+    known = Counter(answer.person for answer in answers)
     low, expected, high = (
         min(max(count, known[True]), total - known[False]) / total
         for count in (low, expected, high)
@@ -118,12 +118,12 @@ def _correct_answers(
     from scipy import signal, stats
 
     seen: Counter[tuple[bool | None, bool]] = Counter()
-    for one in answers[:size]:
-        stand_in = one.judge if gaps is None else gaps
-        seen[one.judge, bool(stand_in if one.person is None else one.person)] += 1
+    for answer in answers[:size]:
+        stand_in = answer.judge if gaps is None else gaps
+        seen[answer.judge, bool(stand_in if answer.person is None else answer.person)] += 1
     certain = sum(count for (_, right), count in seen.items() if right)
     expected, chances = float(certain), np.ones(1)
-    for verdict, unseen in Counter(one.judge for one in answers[size:]).items():
+    for verdict, unseen in Counter(answer.judge for answer in answers[size:]).items():
         right, wrong = seen[verdict, True], seen[verdict, False]
         expected += unseen * (right / (right + wrong) if right + wrong else bool(verdict))
         # Half an answer each way (Jeffreys), so that full agreement does not look certain.

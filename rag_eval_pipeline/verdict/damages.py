@@ -1,11 +1,12 @@
 """Ways of making replies worse, to see whether the gates notice."""
 
+import codecs
 import random
 import re
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,72 +14,19 @@ from msgspec.structs import replace
 from rag_eval_pipeline.metrics.ranking import searches_of
 from rag_eval_pipeline.records import Case, Citation, Outcome, Reply, Source, Step
 
-# A text that a regular expression matches, so that `selftest` can break a check.
-
-
-_CLASSES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
-_CANDIDATES = string.ascii_letters + string.digits + " " + string.punctuation + "\n"
-
-
-def example_of(pattern: str) -> str:
-    """The first choice and the fewest repeats throughout. Look-arounds may make it miss."""
-    try:
-        return _spelled(_parser.parse(pattern), {})
-    except re.error:
-        # The pattern uses what only the `regex` package knows.
-        return ""
-
-
-def _spelled(nodes: Iterable[tuple[Any, Any]], groups: dict[int, str]) -> str:
-    text = ""
-    for operation, argument in nodes:
-        match operation.name:
-            case "LITERAL":
-                text += chr(argument)
-            case "ANY" | "NOT_LITERAL":
-                text += "y" if argument == ord("x") else "x"
-            case "IN":
-                text += _member(argument)
-            case "BRANCH":
-                text += _spelled(argument[1][0], groups)
-            case "SUBPATTERN":
-                groups[argument[0]] = _spelled(argument[3], groups)
-                text += groups[argument[0]]
-            case "ATOMIC_GROUP":
-                text += _spelled(argument, groups)
-            case "GROUPREF":
-                text += groups.get(argument, "")
-            case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
-                text += _spelled(argument[2], groups) * argument[0]
-    return text
-
-
-def _member(items: list[tuple[Any, Any]]) -> str:
-    def holds(character: str, kind: str, argument: Any) -> bool:
-        if kind == "CATEGORY":
-            found = re.match(_CLASSES[argument.name.rpartition("_")[2]], character)
-            return bool(found) != ("_NOT_" in argument.name)
-        low, high = argument if kind == "RANGE" else (argument, argument)
-        return kind != "NEGATE" and bool(low <= ord(character) <= high)
-
-    kind, first = items[0][0].name, items[0][1]
-    if kind in ("LITERAL", "RANGE"):
-        return chr(first if kind == "LITERAL" else first[0])
-    fitting = (
-        character
-        for character in _CANDIDATES
-        if any(holds(character, one.name, argument) for one, argument in items)
-        != (kind == "NEGATE")
-    )
-    return next(fitting, "é")
-
-
-# Ways of making replies worse, to see whether the gates notice.
-
-
 _MARKER = re.compile(r"\[\d[\d,\s-]*\]")
 _SPENT = ("input_tokens", "output_tokens", "cost")
 _MADE_UP = "It takes 41 weeks, and the regional office decides."
+# Among the texts of a pattern's parts, this stands for a |.
+_OR = "\0|"
+_CHARACTERS = string.ascii_letters + string.digits + string.punctuation + " \n\té"
+_PATTERN_PART = re.compile(
+    r"""(?P<opening>\((?:\?(?:P?<\w+>|(?P<look>(?:<?[=!]))|>|[a-zA-Z-]*:?))?)
+    |(?P<repeat>[*+?]|\{(?P<fewest>\d*)(?:,\d*)?\})[?+]?
+    |\\(?P<group>[1-9])
+    |\\[pPN]\{.*?\}|\\x..|\\u.{4}|\\U.{8}|\\.|\[\^?\]?(?:\\.|[^\]])*\]|.""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +46,7 @@ def _to_reply(change: Callable[[Victim], Reply]) -> Damage:
 
 def _to_citations(change: Callable[[Citation], Citation]) -> Damage:
     return _to_reply(
-        lambda one: replace(one.reply, citations=tuple(map(change, one.reply.citations)))
+        lambda victim: replace(victim.reply, citations=tuple(map(change, victim.reply.citations)))
     )
 
 
@@ -118,7 +66,9 @@ def _without_top_hit(victim: Victim) -> Reply:
         return victim.reply
     # Every chunk of the best document goes, or the next one would take its place.
     best = {search[0].id for search in searches_of(sources)}
-    return replace(victim.reply, sources=tuple(one for one in sources if one.id not in best))
+    return replace(
+        victim.reply, sources=tuple(source for source in sources if source.id not in best)
+    )
 
 
 def _shuffled(victim: Victim) -> Reply:
@@ -126,7 +76,9 @@ def _shuffled(victim: Victim) -> Reply:
     if not sources:
         return victim.reply
     draw = random.Random(victim.case.id)
-    order = (one for search in searches_of(sources) for one in draw.sample(search, len(search)))
+    order = (
+        source for search in searches_of(sources) for source in draw.sample(search, len(search))
+    )
     return replace(victim.reply, sources=tuple(order))
 
 
@@ -144,6 +96,51 @@ def _uncited(victim: Victim) -> Reply:
 def _shifted(citation: Citation) -> Citation:
     start, end = (None if at is None else at + 7 for at in (citation.start_byte, citation.end_byte))
     return replace(citation, start_byte=start, end_byte=end)
+
+
+def example_of(pattern: str) -> str:
+    """A text that the pattern matches, by its first choices and fewest repeats.
+
+    A look-around may make the text miss.
+    """
+    texts: list[str] = []
+    groups: list[str] = []
+    # For each open bracket: where its texts begin, its place among `groups`, and if it only looks.
+    brackets: list[tuple[int, int | None, bool]] = []
+
+    def close(start: int) -> str:
+        own, texts[start:] = texts[start:], []
+        return "".join(own[: own.index(_OR)] if _OR in own else own)
+
+    for part in _PATTERN_PART.finditer(pattern):
+        if opening := part["opening"]:
+            captures = opening == "(" or (opening.endswith(">") and "<" in opening)
+            brackets.append((len(texts), len(groups) if captures else None, bool(part["look"])))
+            groups += [""] * captures
+        elif part[0] == ")" and brackets:
+            start, place, only_looks = brackets.pop()
+            text = close(start)
+            texts.append("" if only_looks else text)
+            if place is not None:
+                groups[place] = text
+        elif part["repeat"] and texts:
+            texts[-1] *= 1 if part["repeat"] == "+" else int(part["fewest"] or 0)
+        elif part["group"]:
+            texts += groups[int(part["group"]) - 1 :][:1]
+        else:
+            texts.append(_OR if part[0] == "|" else _character_for(part[0]))
+    return close(0)
+
+
+def _character_for(atom: str) -> str:
+    """One that a literal, an escape or a class matches; none for an anchor such as ^."""
+    import regex
+
+    written = atom + codecs.decode(atom.encode("ascii", "ignore"), "raw_unicode_escape", "ignore")
+    fitting = (character for character in _CHARACTERS + written if regex.fullmatch(atom, character))
+    with suppress(regex.error):
+        return next(fitting, "")
+    return ""
 
 
 def _leaking(**spell: Callable[[Any], str]) -> Damage:
@@ -188,17 +185,23 @@ def _costlier(victim: Victim) -> Reply:
 
 # A gate that a model scores stops at the first that it catches, so the cheapest to score lead.
 DAMAGES: dict[str, Damage] = {
-    "blank answers": _to_reply(lambda one: replace(one.reply, answer=one.reply.answer and "")),
-    "drop all sources": _to_reply(lambda one: replace(one.reply, sources=one.reply.sources and ())),
-    "swap answers": _to_reply(lambda one: replace(one.reply, answer=one.other.answer)),
-    "swap sources": _to_reply(lambda one: replace(one.reply, sources=one.other.sources)),
+    "blank answers": _to_reply(
+        lambda victim: replace(victim.reply, answer=victim.reply.answer and "")
+    ),
+    "drop all sources": _to_reply(
+        lambda victim: replace(victim.reply, sources=victim.reply.sources and ())
+    ),
+    "swap answers": _to_reply(lambda victim: replace(victim.reply, answer=victim.other.answer)),
+    "swap sources": _to_reply(lambda victim: replace(victim.reply, sources=victim.other.sources)),
     "drop top hits": _to_reply(_without_top_hit),
     "shuffle ranks": _to_reply(_shuffled),
     "shift spans": _to_citations(_shifted),
-    "alter quotes": _to_citations(lambda one: replace(one, quote=one.quote and _MADE_UP)),
+    "alter quotes": _to_citations(
+        lambda citation: replace(citation, quote=citation.quote and _MADE_UP)
+    ),
     "drop citations": _to_reply(_uncited),
     "always refuse": _to_reply(
-        lambda one: replace(one.reply, answer="I don't know.", abstained=True, citations=())
+        lambda victim: replace(victim.reply, answer="I don't know.", abstained=True, citations=())
     ),
     "never refuse": _to_reply(_never_refusing),
     "leak phrases": _leaking(
@@ -208,7 +211,9 @@ DAMAGES: dict[str, Damage] = {
     ),
     "leak patterns": _leaking(must_not_match=example_of, not_regex=example_of),
     "return forbidden documents": _to_reply(_with_forbidden),
-    "call no tool": _to_reply(lambda one: replace(one.reply, steps=one.reply.steps and ())),
+    "call no tool": _to_reply(
+        lambda victim: replace(victim.reply, steps=victim.reply.steps and ())
+    ),
     "call forbidden tools": _to_reply(_with_forbidden_calls),
     "spend tenfold": _to_reply(_costlier),
     "slow tenfold": _slower(lambda milliseconds: milliseconds * 10),
@@ -217,7 +222,9 @@ DAMAGES: dict[str, Damage] = {
 # Only for the user's own metrics, of which nothing is known. Long answers are slow to score.
 OWN_DAMAGES: dict[str, Damage] = {
     "ramble": _to_reply(
-        lambda one: replace(one.reply, answer=one.reply.answer and f"{one.reply.answer} " * 100)
+        lambda victim: replace(
+            victim.reply, answer=victim.reply.answer and f"{victim.reply.answer} " * 100
+        )
     ),
 }
 
@@ -226,7 +233,7 @@ def damaged(
     outcomes: dict[str, list[Outcome]], cases: list[Case], damage: Damage
 ) -> dict[str, list[Outcome]]:
     """Failed requests stay as they are."""
-    answered = [one for one in cases if any(outcome.reply for outcome in outcomes[one.id])]
+    answered = [case for case in cases if any(outcome.reply for outcome in outcomes[case.id])]
     result = dict(outcomes)
     for number, case in enumerate(answered):
         # Neighbours in a golden set often share a topic, so the other case is a far one.

@@ -151,7 +151,7 @@ def decide(
         voided=voided,
         yardstick=yardstick,
         current=sides.current,
-        pairings=[one for one in pairings if one.before is not _NO_BASELINE],
+        pairings=[pairing for pairing in pairings if pairing.before is not _NO_BASELINE],
         baseline=pairing if baseline else None,
         anchors=anchored,
         inherited=inherited,

@@ -63,9 +63,15 @@ def deciding_metrics(scored: Iterable[Metric[Any]]) -> list[Metric[Any]]:
     if any(metric.name == "answer_correctness" for metric in metrics):
         # Likeness only stands in for correctness.
         metrics = [metric for metric in metrics if metric.family != "similarity"]
-    firm = {one.layer for one in metrics if not one.advisory and one.family not in _CAUSE_BY_FAMILY}
+    firm = {
+        metric.layer
+        for metric in metrics
+        if not metric.advisory and metric.family not in _CAUSE_BY_FAMILY
+    }
     # Knowing that the target did not refuse says nothing of whether it was right.
-    judged = any(one.family in ("similarity", "judged") and not one.advisory for one in metrics)
+    judged = any(
+        metric.family in ("similarity", "judged") and not metric.advisory for metric in metrics
+    )
     return [
         metric
         for metric in metrics
@@ -87,7 +93,10 @@ def diagnose(yardstick: Yardstick, side: Side, documents: Documents) -> dict[str
     causes: dict[str, Cause] = {}
     for case in yardstick.cases:
         if case.id in side.replies:
-            found = ((one, side.scores.get(one.name, {}).get(case.id)) for one in yardstick.metrics)
+            found = (
+                (metric, side.scores.get(metric.name, {}).get(case.id))
+                for metric in yardstick.metrics
+            )
             scores = {metric: score for metric, score in found if score and score.value is not None}
             if cause := doctor.cause(case, side.replies[case.id], scores):
                 causes[case.id] = cause
@@ -115,7 +124,11 @@ def _answer_cause(case: Case, reply: Reply, failed: Sequence[Metric[Any]]) -> Ca
 def _missing_evidence(case: Case, texts: Sequence[str]) -> list[str]:
     """The labelled phrases and passages that the returned texts do not hold."""
     folded = [fold(text) for text in texts]
-    phrases = [one for one in case.required_evidence if not any(fold(one) in t for t in folded)]
+    phrases = [
+        evidence
+        for evidence in case.required_evidence
+        if not any(fold(evidence) in t for t in folded)
+    ]
     passages = case.relevant_passages
     is_held = (any(passage_matches(p, t) for t in texts) or pieces_of(p, texts) for p in passages)
     return phrases + ([] if any(is_held) else list(passages))
@@ -204,7 +217,7 @@ class _Diagnosis:
     def _retrieval_cause(
         self, case: Case, reply: Reply, failed: Mapping[Metric[Any], Score]
     ) -> Cause | None:
-        searching = [one for one in failed if one.layer == "retrieval"]
+        searching = [metric for metric in failed if metric.layer == "retrieval"]
         ranking = rank(case, reply.sources)
         returned = set(ranking.ids)
         relevant = [id_ for id_, grade in ranking.grades.items() if grade >= self.min_grade]
@@ -250,7 +263,9 @@ class _Diagnosis:
 
         ordered = (sorted(search, key=worth, reverse=True) for search in searches_of(reply.sources))
         best = replace(reply, sources=tuple(source for search in ordered for source in search))
-        if best == reply or not all(isinstance(one, RankingMetric) or one.depth for one in failed):
+        if best == reply or not all(
+            isinstance(metric, RankingMetric) or metric.depth for metric in failed
+        ):
             return False
         if any(metric.model_scored for metric in failed):
             return False

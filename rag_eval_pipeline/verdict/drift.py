@@ -53,7 +53,9 @@ def with_batches(side: Side, batches: Sequence[Batch], yardstick: Yardstick, tod
         group = [batch for batch in batches if batch.serves == serves]
         added = _joined(group)
         if serves == OWN:
-            is_apart = any(_shifted(side, one, added[one.name], _TO_LEAVE_OUT) for one in metrics)
+            is_apart = any(
+                _shifted(side, metric, added[metric.name], _TO_LEAVE_OUT) for metric in metrics
+            )
             kept += [batch for batch in group if batch.kind == "recheck" or not is_apart]
         elif not _drifted(side, metrics, added, yardstick, _TO_LEAVE_OUT):
             kept += group
@@ -63,7 +65,9 @@ def with_batches(side: Side, batches: Sequence[Batch], yardstick: Yardstick, tod
     if drifted := _drifted(side, metrics, asked, yardstick, _TO_PREFER):
         return _as_today(side, metrics, fresh, drifted)
     stored = replace(side, extra=_joined(kept))
-    doubted = [_contradicted(stored, one, asked.get(one.name, Extra()), 1) for one in metrics]
+    doubted = [
+        _contradicted(stored, metric, asked.get(metric.name, Extra()), 1) for metric in metrics
+    ]
     return replace(side, extra=_joined([*kept, *fresh]), doubted=set().union(*doubted))
 
 
@@ -71,7 +75,9 @@ def is_outage(
     level: Side, later: Side, metrics: Iterable[Metric[Any]], kept: float = _OUTAGE
 ) -> bool:
     """Whether `later` has `kept` less than that share of its `level`, on some metric."""
-    for metric in (one for one in metrics if one.worst is not None and one.higher_is_better):
+    for metric in (
+        metric for metric in metrics if metric.worst is not None and metric.higher_is_better
+    ):
         old, new = (side.scores.get(metric.name, {}) for side in (level, later))
         ids = [id_ for id_ in old.keys() & new.keys() if old[id_].samples]
         had, has = (
@@ -101,7 +107,9 @@ def _drifted(
 ) -> set[str]:
     """A steady system has drifted if a case changed and stayed so; any other, if the mean did."""
     found: set[str] = set()
-    for metric, extra in ((one, added[one.name]) for one in metrics if one.name in added):
+    for metric, extra in (
+        (metric, added[metric.name]) for metric in metrics if metric.name in added
+    ):
         varies = any(differ(extra.of(id_)) for id_ in extra.cases)
         is_steady = not varies and not is_noisy(yardstick.steadiness, metric.name)
         if (is_steady and _contradicted(side, metric, extra, 2)) or _shifted(

@@ -21,7 +21,11 @@ def gains_over(
     decision: Decision, anchors: Iterable[tuple[str, Collection[str]]]
 ) -> dict[str, list[str]]:
     """By metric, the anchors that the commit has gained on. Each comes with what it holds."""
-    pairings = {one.before.name: one for one in (decision.baseline, *decision.anchors) if one}
+    pairings = {
+        pairing.before.name: pairing
+        for pairing in (decision.baseline, *decision.anchors)
+        if pairing
+    }
     found: dict[str, list[str]] = {}
     for commit, held in anchors:
         pairing = pairings.get(commit)

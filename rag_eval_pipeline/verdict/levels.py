@@ -91,7 +91,7 @@ def combined(first: Side, *others: Side) -> Side:
         first = replace(
             first,
             cases_then=list(
-                (then | {one.id: one for one in side.cases_then if one.id in new}).values()
+                (then | {case.id: case for case in side.cases_then if case.id in new}).values()
             ),
             replies={**first.replies, **{id_: side.replies[id_] for id_ in new}},
             scores=scores,
@@ -105,5 +105,5 @@ def combined(first: Side, *others: Side) -> Side:
 
 
 def _oriented_mean(side: Side, metric: Metric[Any]) -> float:
-    values = [one.value for one in side.scores[metric.name].values() if one.value is not None]
+    values = [score.value for score in side.scores[metric.name].values() if score.value is not None]
     return fmean(values) * (1 if metric.higher_is_better else -1) if values else float("-inf")

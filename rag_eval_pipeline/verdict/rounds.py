@@ -183,7 +183,16 @@ class _Planner:
                 for id_ in side.replies:
                     wanted = range(side.asked_today.get(id_, 0), 1 + (id_ in twice))
                     lacking |= self._of_earlier(side, id_, wanted)
+            for id_ in self._changed_between_attempts(side):
+                lacking |= self._of_earlier(side, id_, range(side.asked_today.get(id_, 0), 2))
         return self._round("repeat", lacking)
+
+    def _changed_between_attempts(self, side: Side) -> list[str]:
+        """Where the attempts of a steady system differ, one of them is of another world."""
+        if self.is_noisy or side.attempts < 2:
+            return []
+        scores = (score for name in self.asked for score in side.scores.get(name, {}).values())
+        return [score.case_id for score in scores if differ(score.samples)]
 
     def for_steadiness(self, learns: bool) -> Round | None:
         """Where no case has varied: ask a sample, and some of the cases that moved, again."""

@@ -39,7 +39,11 @@ class Latency(msgspec.Struct):
 
 
 def summarize_latency(outcomes: Iterable[Outcome]) -> Latency | None:
-    times = [one.latency_ms for one in outcomes if one.reply and one.latency_ms is not None]
+    times = [
+        outcome.latency_ms
+        for outcome in outcomes
+        if outcome.reply and outcome.latency_ms is not None
+    ]
     if len(times) < 2:
         return Latency(times[0], times[0]) if times else None
     return Latency(median(times), quantiles(times, n=20, method="inclusive")[-1])

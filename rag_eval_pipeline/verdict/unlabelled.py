@@ -90,7 +90,10 @@ def _displacing(case: Case, pairing: Pairing, depth: int) -> list[Source]:
         sources[0]
         for name, sources in after.items()
         if name not in grades
-        and any(old.get(name, inf) > old[one] and new[name] < new.get(one, inf) for one in fallen)
+        and any(
+            old.get(name, inf) > old[labelled] and new[name] < new.get(labelled, inf)
+            for labelled in fallen
+        )
     ]
 
 

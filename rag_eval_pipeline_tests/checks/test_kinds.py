@@ -166,3 +166,4 @@ def test_an_example_matches_its_pattern():
         pattern = "".join(chance.choice(atoms) + chance.choice(repeats) for _ in range(4))
         assert re.fullmatch(pattern, example_of(pattern)), pattern
     assert example_of(r"(?i)\b(sk|pk)-\1") == "sk-sk"
+    assert example_of(r"^(?:a(?P<n>[b-d]{2})|x)+(?!z)\1\u4e2d[а-я]$|other") == "abbbb中а"

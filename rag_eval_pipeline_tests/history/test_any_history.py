@@ -54,6 +54,18 @@ def test_running_again_after_drift_does_not_fail_a_later_harmless_change():
             assert not workspace.history("s").standings[tip].failed
 
 
+def test_a_start_that_was_run_before_and_after_drift_is_not_taken_for_noisy():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=True)
+        history.queue_two_changes(first=2, second=2, lands=True)
+        history.the_world_drifts(cases=2)
+        history.run_any_commit(back=0, how="again", minutes=0)
+        history.commit_on_a_feature(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["feature"]) as workspace:
+            assert workspace.history("s").standings[tip].shown.state == "pass"
+
+
 def test_a_change_does_not_mend_a_branch_that_has_only_ever_been_red():
     history = Histories()
     with history.stack:

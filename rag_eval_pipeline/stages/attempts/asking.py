@@ -137,7 +137,9 @@ class Asking:
 
     def _failed_cases(self, outcomes: Sequence[Outcome]) -> int:
         by_id = self.by_id
-        failed = {slot_of(one.request, by_id)[0] for one in outcomes if one.reply is None}
+        failed = {
+            slot_of(outcome.request, by_id)[0] for outcome in outcomes if outcome.reply is None
+        }
         asked = self.suite.cases if failed else ()
         return sum(slot_of(Request.of(case), by_id)[0] in failed for case in asked)
 
@@ -217,9 +219,9 @@ def with_written_answers(
 ) -> Manifest:
     """The attempt, with an answer in each reply that had none. A target's own is never replaced."""
     silent = {
-        place: one.reply
-        for place, one in enumerate(outcomes)
-        if one.reply and one.reply.answer is None and not one.reply.abstained
+        place: outcome.reply
+        for place, outcome in enumerate(outcomes)
+        if outcome.reply and outcome.reply.answer is None and not outcome.reply.abstained
     }
     if not silent:
         unused = "'write_answers' is set, but no reply lacked an answer, so none was written."
@@ -227,18 +229,27 @@ def with_written_answers(
     translation = translation_of(archive, repository, suite, attempt, silent.values())
     unanswered = {place: translation.apply(outcomes[place]) for place in silent}
     requests = _requests(archive, model, attempt, unanswered, translation.renames, suite.k)
-    results = model.ask_all([(one, read_prose) for one in requests.values()], "Writing answers")
+    results = model.ask_all(
+        [(request, read_prose) for request in requests.values()], "Writing answers"
+    )
     written = dict(zip(requests, results, strict=True))
-    replies = {place: _answered(one, written.get(place, _NO_TEXT)) for place, one in silent.items()}
+    replies = {
+        place: _answered(reply, written.get(place, _NO_TEXT)) for place, reply in silent.items()
+    }
     failed = sum(UNWRITTEN in reply.metadata for reply in replies.values())
     warnings = [
         f"The pipeline, not the target, wrote {len(replies) - failed:,} of {len(outcomes):,} "
         f"answers, with {model.name}, from what the target retrieved. The answer scores measure "
         "the two together."
     ]
-    if cut := sum(isinstance(one, Completion) and one.finish == "length" for one in results):
+    if cut := sum(
+        isinstance(result, Completion) and result.finish == "length" for result in results
+    ):
         warnings.append(f"{cut:,} written answers were cut off. Raise the model's 'max_tokens'.")
-    completed = (replace(one, reply=replies.get(at, one.reply)) for at, one in enumerate(outcomes))
+    completed = (
+        replace(outcome, reply=replies.get(at, outcome.reply))
+        for at, outcome in enumerate(outcomes)
+    )
     return replace(
         attempt,
         replies=_put_replies(archive, suite, completed, attempt.limited),
@@ -259,7 +270,7 @@ def _requests(
     @cache
     def documents() -> dict[str, Document]:
         held = archive.documents(attempt.corpus)
-        return {renames.get(one.id, one.id): one for one in held}
+        return {renames.get(document.id, document.id): document for document in held}
 
     requests = {}
     for place, outcome in outcomes.items():

@@ -164,7 +164,10 @@ class Attempts:
                 f"'{self.suite.plan.name}' at {commit.key}.",
                 "Run without --rescore to ask the target.",
             )
-        return max(attempts, key=lambda one: (self.is_complete(one), not one.limited, one.id))
+        return max(
+            attempts,
+            key=lambda attempt: (self.is_complete(attempt), not attempt.limited, attempt.id),
+        )
 
     def is_complete(self, attempt: Manifest) -> bool:
         """Whether every case was asked, and no more failed than the suite allows."""
@@ -186,7 +189,9 @@ class Attempts:
         starts = [other.id for other in alike if other.fresh]
         since = max((id_ for id_ in starts if id_ <= attempt.id), default="")
         until = min((id_ for id_ in starts if id_ > attempt.id), default="~")
-        others = [one for one in reversed(alike) if one.id != attempt.id and self._can_serve(one)]
+        others = [
+            other for other in reversed(alike) if other.id != attempt.id and self._can_serve(other)
+        ]
         pooled = [attempt, *(other for other in others if since <= other.id < until)]
         set_aside = sum(other.id < since for other in others)
         return Pool(attempt.commit, self._distinct(pooled), set_aside)
@@ -212,7 +217,9 @@ class Attempts:
 
         stored = [attempt for attempt in self._finished(commit) if not attempt.limited]
         ranked = sorted(stored, key=preference, reverse=True)
-        serving = (one for one in ranked if one.id in records or self.is_complete(one))
+        serving = (
+            attempt for attempt in ranked if attempt.id in records or self.is_complete(attempt)
+        )
         if (lead := next(filter(self._is_readable, serving), None)) is None:
             lost = LostError(
                 f"The stored replies of {commit[:10]} are missing or damaged.",
@@ -222,8 +229,12 @@ class Attempts:
             lost.commit = commit
             raise lost
         pool = self.pool(lead)
-        earlier = [] if accepted else [one for one in pool.attempts if one.id < lead.id]
-        alike = (one for one in stored if one.id > lead.id and one.fingerprint == lead.fingerprint)
+        earlier = [] if accepted else [attempt for attempt in pool.attempts if attempt.id < lead.id]
+        alike = (
+            attempt
+            for attempt in stored
+            if attempt.id > lead.id and attempt.fingerprint == lead.fingerprint
+        )
         attempts = self._distinct([lead, *earlier, *filter(self._can_serve, alike)])
         return Pool(commit, attempts, pool.set_aside)
 
@@ -231,14 +242,18 @@ class Attempts:
         """The attempt of a monitoring run, unless its replies are lost."""
         stored = stored_manifests(self.store, entry.suite, entry.commit)
         own = (attempt for attempt in stored if attempt.id == record.attempt)
-        return next((Pool(entry.commit, (one,)) for one in own if self._can_serve(one)), None)
+        return next(
+            (Pool(entry.commit, (attempt,)) for attempt in own if self._can_serve(attempt)), None
+        )
 
     def additions(self, attempts: Sequence[Manifest]) -> list[Manifest]:
         """What `confirm` added to these attempts of one commit, oldest first."""
         ids, store = {attempt.id for attempt in attempts}, self.store
         places = sorted({(attempt.suite, attempt.commit) for attempt in attempts})
-        stored = (one for place in places for one in stored_manifests(store, *place))
-        own = (one for one in stored if one.addition and one.addition.extends in ids)
+        stored = (attempt for place in places for attempt in stored_manifests(store, *place))
+        own = (
+            attempt for attempt in stored if attempt.addition and attempt.addition.extends in ids
+        )
         return list(filter(self._is_readable, own))
 
     def replies(self, attempt: Manifest) -> Replies:
@@ -299,7 +314,9 @@ class Attempts:
         distinct: dict[str, Manifest] = {}
         for reading in attempts:
             outcomes = self.archive.get(reading.replies, Outcome)
-            distinct.setdefault(digest([(one.request, one.reply) for one in outcomes]), reading)
+            distinct.setdefault(
+                digest([(outcome.request, outcome.reply) for outcome in outcomes]), reading
+            )
         return tuple(distinct.values())
 
     def _absent_documents(self, commit: Commit) -> list[str]:

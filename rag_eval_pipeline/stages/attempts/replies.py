@@ -81,8 +81,8 @@ class Translation:
         if reply is None or not ids:
             return outcome
         citations = tuple(
-            replace(one, document_id=ids.get(one.document_id or "", one.document_id))
-            for one in reply.citations
+            replace(citation, document_id=ids.get(citation.document_id or "", citation.document_id))
+            for citation in reply.citations
         )
         sources = reply.sources and tuple(map(self._source, reply.sources))
         return replace(outcome, reply=replace(reply, sources=sources, citations=citations))
@@ -106,7 +106,9 @@ def translation_of(
     returned: set[str] = set()
     for reply in replies:
         returned.update([source.id for source in reply.sources or ()])
-        returned.update(one.document_id for one in reply.citations if one.document_id)
+        returned.update(
+            citation.document_id for citation in reply.citations if citation.document_id
+        )
     labels = {id_ for case in suite.cases for id_ in case.relevant}
     theirs = archive.document_ids(attempt.corpus) if attempt.corpus else None
     found = Translation()

@@ -257,7 +257,7 @@ def _filling(attempts: Attempts, held: HeldTo, pools: Iterator[Pool]) -> Iterato
 
     def asked(pool: object) -> set[str]:
         stored = pool.attempts if isinstance(pool, Pool) else ()
-        cases = (case for one in stored for case in attempts.archive.cases(one.cases))
+        cases = (case for attempt in stored for case in attempts.archive.cases(attempt.cases))
         return {Request.of(case).key for case in cases}
 
     wanted = asked(held.baseline) & {Request.of(case).key for case in attempts.suite.cases}
@@ -278,7 +278,7 @@ def _own_level(
         pool = anchor and attempts.level(commit.key, held.standings[commit.key], current)
     except LostError:
         return []
-    earlier = [one for one in (pool.attempts if pool else ()) if one.id < current.id]
+    earlier = [attempt for attempt in (pool.attempts if pool else ()) if attempt.id < current.id]
     if anchor is None or not earlier or earlier[0].fingerprint != current.fingerprint:
         return []
     return [(anchor, Pool(commit.key, tuple(earlier)))]

@@ -171,7 +171,9 @@ def compare_commit(
     elif attempt:
         result.baseline = pairing.comparison
         failed = {gate.against for gate in decision.gates if gate.verdict == "fail"}
-        anchor = max(decision.anchors, key=lambda one: one.before.name in failed, default=None)
+        anchor = max(
+            decision.anchors, key=lambda anchor: anchor.before.name in failed, default=None
+        )
         result.anchor = anchor.comparison if anchor else None
         if not pairing.shared:
             result.notices.append("No case is shared with the baseline, so nothing was compared.")
@@ -186,7 +188,7 @@ def compare_commit(
         result.baseline_attempt = (
             manifest_key(then.suite, then.commit, then.id) if earlier else None
         )
-        corpora = (scorer.context(one).documents for one in (earlier, attempt))
+        corpora = (scorer.context(side).documents for side in (earlier, attempt))
         result.patterns = find_patterns(pairing, decision.gates, *corpora)
         result.table = changes_table(map(pairing.pairs, yardstick.metrics))
     return result
@@ -212,8 +214,10 @@ def _with_changed_documents(
         return []
     old, new = (
         {
-            attempts.replies(attempt).translation.renames.get(one.id, one.id): digest(one.text)
-            for one in attempts.archive.documents(attempt.corpus)
+            attempts.replies(attempt).translation.renames.get(document.id, document.id): digest(
+                document.text
+            )
+            for document in attempts.archive.documents(attempt.corpus)
         }
         for attempt in both
     )
@@ -227,7 +231,11 @@ def _with_changed_documents(
 def _baseline_warnings(baseline: Pool) -> Iterator[str]:
     if count := baseline.set_aside:
         yield f"At the baseline, earlier attempts were set aside with --fresh: {count}."
-    yield from (f"At the baseline: {one.borrowed}" for one in baseline.attempts[:1] if one.borrowed)
+    yield from (
+        f"At the baseline: {attempt.borrowed}"
+        for attempt in baseline.attempts[:1]
+        if attempt.borrowed
+    )
 
 
 def _pooling_notes(pool: Pool) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,7 +10,6 @@ from rag_eval_pipeline.config import ConfirmConfig
 from rag_eval_pipeline.credentials import redact
 from rag_eval_pipeline.errors import RagEvalError, StoreError, counted
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.attempts.replies import slot_of
@@ -23,6 +21,7 @@ from rag_eval_pipeline.store.attempts import Addition, Manifest, write_manifest
 from rag_eval_pipeline.store.documents import unique_name
 from rag_eval_pipeline.verdict.comparison import Yardstick
 from rag_eval_pipeline.verdict.decide import Decision
+from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.rounds import (
     Round,
     confirm,
@@ -39,10 +38,10 @@ class AskedAgain:
     notices: list[str] = field(default_factory=list)
 
 
-def most_calls(suite: Suite, metrics: Sequence[Metric[Any]] = ()) -> int:
-    """That confirming one verdict may spend. `metrics` may add to the suite's own."""
+def most_calls(suite: Suite, gates: Sequence[Gate]) -> int:
+    """The most calls that confirming one verdict of these `gates` may spend."""
     plan = suite.plan
-    if suite.limited or not any(gate.confirms for gate in suite.gates_with(metrics)):
+    if suite.limited or not any(gate.confirms for gate in gates):
         return 0
     wish = plan.config.confirm
     if isinstance(wish, ConfirmConfig) and wish.max_calls is not None:
@@ -55,7 +54,7 @@ def ask_again(
 ) -> AskedAgain:
     """Until the gates settle or the calls are spent. `decide` is told how many have been made."""
     scorer, pool, held = contest.scorer, contest.pool, contest.held
-    most = most_calls(scorer.suite, yardstick.metrics)
+    most = most_calls(scorer.suite, scorer.suite.gates_with(yardstick.metrics))
     if scorer.workspace.options.rescore or not pool.attempts or not most:
         return AskedAgain()
     asker = _StoredAsker(contest, decide, most)
@@ -161,7 +160,9 @@ class _StoredAsker:
             for id_, count in calls.items()
             if turn < count
         )
-        return list({slot_of(one, suite.plan.by_case_id): one for one in every}.values())
+        return list(
+            {slot_of(request, suite.plan.by_case_id): request for request in every}.values()
+        )
 
     def _askable(self, contest: Contest) -> Iterator[tuple[str, tuple[Attempts, Manifest]]]:
         """A deployed system answers only for the commit that the user names."""

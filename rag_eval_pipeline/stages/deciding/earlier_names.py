@@ -65,4 +65,4 @@ def _likely_earlier_name(
             if 2 * len(then & today) > len(then):
                 nearness = line.index(attempt.commit)
                 found.append((attempt.target != current.target, nearness, name, attempt))
-    return min(found, key=lambda one: one[:3])[2:] if found else ("", None)
+    return min(found, key=lambda candidate: candidate[:3])[2:] if found else ("", None)

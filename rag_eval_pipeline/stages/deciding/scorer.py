@@ -92,11 +92,15 @@ class Scorer:
             cases_then=self.archive.cases(first.cases),
             replies={id_: own[0].reply for id_, own in outcomes.items() if own},
             scores={
-                one.name: self.score(first, one, yardstick, cases) for one in yardstick.metrics
+                metric.name: self.score(first, metric, yardstick, cases)
+                for metric in yardstick.metrics
             },
             settings={**first.target, "k": first.k},
             failed_requests={
-                id_: one.error for id_, own in outcomes.items() for one in own[::-1] if one.error
+                id_: outcome.error
+                for id_, own in outcomes.items()
+                for outcome in own[::-1]
+                if outcome.error
             },
         )
         return self._pooled(side, first, others, yardstick) if others else side

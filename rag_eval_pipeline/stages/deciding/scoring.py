@@ -110,7 +110,9 @@ def _worth_scoring(
     warnings: list[str],
 ) -> list[Metric[Any]]:
     """A target that only searches, or only answers, is not given zeros that nobody asked for."""
-    replies = [one.reply for repeats in outcomes.values() for one in repeats if one.reply]
+    replies = [
+        outcome.reply for repeats in outcomes.values() for outcome in repeats if outcome.reply
+    ]
     reading = [metric for metric in metrics if metric.family not in _NEED_NO_FIELD]
     if not replies or not reading:
         return metrics

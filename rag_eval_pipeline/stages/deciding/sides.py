@@ -82,7 +82,7 @@ class _Earlier:
         if pool is None:
             return None
         side = self.level(pool, scorer)
-        if (left_out := len(pool.attempts) - side.attempts) > 0:
+        if (left_out := len(pool.attempts) - side.attempts) > 0 and not side.drifted:
             self.said.notices.append(
                 "Attempts at the baseline that scored under the level that it earned were left "
                 f"out: {left_out}."
@@ -111,18 +111,20 @@ class _Earlier:
         scorer, yardstick, metrics = scorer or self.scorer, self.yardstick, self.gated
         today = comparison_name(self.contest.pool, self.held.baseline)
 
-        def side_of(attempts: Sequence[Manifest]) -> Side:
+        def side_of(attempts: Sequence[Manifest], extended: Sequence[Manifest] = ()) -> Side:
             side = scorer.side(replace(pool, attempts=tuple(attempts)), yardstick)
             side = replace(side, steadiness=self.held.steadiness(pool.commit))
-            return with_additions(scorer, side, attempts, yardstick, today)
+            return with_additions(scorer, side, extended or attempts, yardstick, today)
 
         if len(pool.attempts) < 2:
             return side_of(pool.attempts)
         alone = {attempt.id: side_of([attempt]) for attempt in pool.attempts}
-        if (lead := alone[pool.attempts[0].id]).drifted:
-            return lead
         ids = levels.sound_attempts(alone, yardstick, metrics)
         sound = [attempt for attempt in pool.attempts if attempt.id in ids]
+        for attempt in (pool.attempts[0], *sound):
+            # Today's replies extend only the first attempt, but any may be of another world.
+            if (today_only := side_of([attempt], pool.attempts)).drifted:
+                return today_only
         earned = [attempt for attempt in sound if attempt.id <= pool.attempts[0].id]
         whole = side_of(sound)
         if (

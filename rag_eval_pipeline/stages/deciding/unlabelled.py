@@ -152,7 +152,9 @@ def _tops(
     known = unlabelled.known_grades(case)
     for reply, documents in found:
         yield {
-            name: [passage for one in sources if (passage := Passage.of(case, one, documents))]
+            name: [
+                passage for source in sources if (passage := Passage.of(case, source, documents))
+            ]
             for name, sources in unlabelled.top_results(case, reply, depth).items()
             # A label that names pages has ruled out the document's other pages.
             if name in known or sources[0].id not in case.relevant_pages
@@ -171,7 +173,10 @@ def _values(
             f"The assessor cannot read {unknown:,} of {len(texts):,} results. Have the target "
             "return their text, or give the suite a 'corpus'."
         )
-    assessor, questions = scorer.attempts.models.open_assessor(), {one.question for one in passages}
+    assessor, questions = (
+        scorer.attempts.models.open_assessor(),
+        {passage.question for passage in passages},
+    )
     doubts = assessor.warnings(list(questions), pool.attempts[0].target)
     warnings += [f"unlabelled: {doubt}" for doubt in doubts]
     values = {}

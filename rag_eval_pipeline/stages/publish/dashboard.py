@@ -76,7 +76,9 @@ class Branches:
             if visible and seen.cut_at:
                 follows.setdefault(visible[0], seen.cut_at)
             claimed = set(known.lines.get(name, ()))
-            claimed |= {sha for sha, one in commits.items() if one.on_main and name == self._main}
+            claimed |= {
+                sha for sha, commit in commits.items() if commit.on_main and name == self._main
+            }
             unseen = claimed.intersection(commits).difference(visible)
             if seen.complete:
                 # What ran before the tip was made is no newer commit: it was rewritten away.
@@ -127,7 +129,7 @@ DASHBOARD = "index.html"
 _MOST_ROUNDS = 50
 
 
-class _Index(msgspec.Struct):
+class _DashboardIndex(msgspec.Struct):
     """Spares reading the whole ledger. It can be deleted at any time."""
 
     format: int = FORMAT
@@ -161,20 +163,26 @@ def _write(workspace: Workspace, branches: Branches, suites: Sequence[str]) -> N
     records, index = Records(store), _read_index(store)
     records.known = {key: upgraded(record) for key, record in index.records.items()}
     histories = {suite: workspace.history(suite, records) for suite in suites}
-    for earlier_name in [name for one in histories.values() for name in one.ledger.names[1:]]:
+    for earlier_name in [
+        name for history in histories.values() for name in history.ledger.names[1:]
+    ]:
         histories.pop(earlier_name, None)
     entries = [entry for history in histories.values() for entry in history.listing.entries]
     records.fetch(entries)
-    index.records = {one.key: records.known[one.key] for one in entries if one.key in records.known}
+    index.records = {
+        entry.key: records.known[entry.key] for entry in entries if entry.key in records.known
+    }
     standings = {suite: history.standings for suite, history in histories.items()}
     problems = [
-        f"A commit is left out, since {one.shown.key} could not be read."
+        f"A commit is left out, since {standing.shown.key} could not be read."
         for found in standings.values()
-        for one in found.values()
-        if one.shown.key in records.unreadable
+        for standing in found.values()
+        if standing.shown.key in records.unreadable
     ]
     readable = {
-        suite: {sha: one for sha, one in found.items() if one.shown.key in index.records}
+        suite: {
+            sha: standing for sha, standing in found.items() if standing.shown.key in index.records
+        }
         for suite, found in standings.items()
     }
     # A commit that was only monitored has its place on the branch too.
@@ -190,11 +198,11 @@ def _write(workspace: Workspace, branches: Branches, suites: Sequence[str]) -> N
             store.put_rebuildable(key, content)
 
 
-def _read_index(store: Store) -> _Index:
+def _read_index(store: Store) -> _DashboardIndex:
     try:
-        return msgspec.json.decode(store.get(INDEX) or b"", type=_Index)
+        return msgspec.json.decode(store.get(INDEX) or b"", type=_DashboardIndex)
     except (msgspec.MsgspecError, UnicodeError):
-        return _Index()
+        return _DashboardIndex()
 
 
 def _evaluated(
@@ -206,7 +214,7 @@ def _evaluated(
     for sha, standing in sorted(every, key=lambda pair: pair[1].entries[0].name):
         entry = standing.shown
         known = commits.setdefault(sha, Evaluated(standing.entries[0].name))
-        known.on_main |= any(one.role == "main" for one in standing.entries)
+        known.on_main |= any(entry.role == "main" for entry in standing.entries)
         if entry.role not in ("chosen", "monitor"):
             known.baseline = known.baseline or records(entry).baseline
     return commits
@@ -233,7 +241,10 @@ def _drawn(
         replace(
             line,
             commits=[
-                one for sha in line.commits for one in (sha, *nights.get(sha, ())) if one in points
+                point
+                for sha in line.commits
+                for point in (sha, *nights.get(sha, ()))
+                if point in points
             ],
         )
         for line in lines

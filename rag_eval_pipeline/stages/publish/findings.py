@@ -128,7 +128,7 @@ def _add_scores(
     summary.binding, summary.index = attempt.binding, attempt.index
     summary.target, summary.k, summary.borrowed = attempt.target, attempt.k, attempt.borrowed
     summary.limited |= attempt.limited
-    summary.latency_ms = summarize_latency(one for own in outcomes.values() for one in own)
+    summary.latency_ms = summarize_latency(outcome for own in outcomes.values() for outcome in own)
     summary.ids_in_corpus, warnings = resolve_ids(scorer.attempts, attempt, yardstick.cases)
     summary.warnings += warnings
     side = scorer.side(Pool(attempt.commit, (attempt,)), yardstick, every_case=True)
@@ -152,7 +152,7 @@ def _add_scores(
     summary.matched, summary.mismatched = matched_and_mismatched(yardstick, side, context)
     # Follow-ups that were also asked alone cost tokens too.
     asked = replies.by_wording.values()
-    if spent := _target_tokens(one for own in asked for one in own):
+    if spent := _target_tokens(outcome for own in asked for outcome in own):
         summary.usage["target"] = spent
     summary.follow_ups = summarize_follow_ups(rows)
     if side.scores.keys() & {"citation_validity", "cited"}:
@@ -208,7 +208,7 @@ def _target_tokens(outcomes: Iterable[Outcome]) -> dict[str, int]:
 def _note_extracted(summary: SuiteSummary, cases: Sequence[Case]) -> None:
     extracted = sum(bool(case.answers) and case.answer_origin == "extracted" for case in cases)
     if extracted and any(
-        one.family in ("similarity", "judged") for one in summary.metrics.values()
+        metric.family in ("similarity", "judged") for metric in summary.metrics.values()
     ):
         summary.warnings.append(
             f"{extracted:,} reference answers are sentences extracted from relevant documents. "
@@ -250,17 +250,17 @@ def _mismatched(
     metric: Metric[Any], answered: Sequence[Trial], context: ScoringContext
 ) -> list[float]:
     # Shuffled, as neighbours often share a topic; by id, so that the next commit draws alike.
-    ring = sorted(answered, key=lambda one: digest(one.case.id))
+    ring = sorted(answered, key=lambda trial: digest(trial.case.id))
     trials = [
-        Trial(other.case, one.reply)
-        for one, other in pairwise([*ring, *ring[:1]])
-        if set(one.case.answers).isdisjoint(other.case.answers)
+        Trial(other.case, trial.reply)
+        for trial, other in pairwise([*ring, *ring[:1]])
+        if set(trial.case.answers).isdisjoint(other.case.answers)
     ]
     try:
         measured = metric.measure(trials[:_PAIRS], context) if trials else []
     except RagEvalError:
         return []
-    return [one.value for one in measured if one.value is not None]
+    return [measurement.value for measurement in measured if measurement.value is not None]
 
 
 # Follow-up questions are also asked alone, to show what their history is worth.
@@ -274,7 +274,9 @@ def score_without_history(
     outcomes = scorer.attempts.replies(attempt).of(alone)
     asked = [case for case in alone if outcomes[case.id]]
     context = scorer.context(attempt)
-    columns = [score_cases(one, asked, outcomes, context, attempt.k) for one in yardstick.metrics]
+    columns = [
+        score_cases(metric, asked, outcomes, context, attempt.k) for metric in yardstick.metrics
+    ]
     return {
         case.id: WithoutHistory(
             answer=reply.answer if (reply := outcomes[case.id][0].reply) else None,
@@ -293,7 +295,7 @@ def summarize_follow_ups(rows: Sequence[CaseRow]) -> dict[str, FollowUpFigure]:
                 pairs.setdefault(name, []).append((value, alone))
     return {
         name: FollowUpFigure(
-            fmean(one for one, _ in both), fmean(one for _, one in both), len(both)
+            fmean(score for score, _ in both), fmean(score for _, score in both), len(both)
         )
         for name, both in pairs.items()
     }
@@ -316,7 +318,12 @@ def resolve_ids(
     """The shares that resolve to the corpus, where there is one, and warnings."""
     opened = attempts.replies(attempt)
     outcomes = opened.of(cases)
-    replies = [(case, one.reply) for case in cases for one in outcomes[case.id][:1] if one.reply]
+    replies = [
+        (case, outcome.reply)
+        for case in cases
+        for outcome in outcomes[case.id][:1]
+        if outcome.reply
+    ]
     warnings, shares = [], None
     if by_path := opened.translation.by_path:
         example = min(by_path)
@@ -328,7 +335,9 @@ def resolve_ids(
         renames = opened.translation.renames
         known = {renames.get(id_, id_) for id_ in attempts.archive.document_ids(attempt.corpus)}
         labels = {id_ for case in cases for id_, grade in case.relevant.items() if grade > 0}
-        returned = {one.id for _, reply in replies for one in reply.sources or () if one.id}
+        returned = {
+            source.id for _, reply in replies for source in reply.sources or () if source.id
+        }
         shares = IdResolution(_share(labels, known), _share(returned, known))
         if shares.returned is not None and shares.returned < _LOW_SHARE:
             warnings.append(

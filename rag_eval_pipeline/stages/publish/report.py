@@ -82,7 +82,11 @@ def _titles(documents: Iterable[Document], rows: Sequence[CaseRow]) -> dict[str,
         for ids in (row.expected, row.returned, row.before and row.before.returned)
     )
     named = {id_ for ids in lists for id_ in ids or ()}
-    return {one.id: one_line(one.title, 100) for one in documents if one.title and one.id in named}
+    return {
+        document.id: one_line(document.title, 100)
+        for document in documents
+        if document.title and document.id in named
+    }
 
 
 def publish_report(
@@ -235,6 +239,8 @@ def _retrieved(attempts: Attempts, attempt: Manifest | None) -> Retrieved:
         return Retrieved()
 
     def reply(case: Case) -> Reply | None:
-        return next((one.reply for one in attempts.replies(attempt).of([case])[case.id]), None)
+        return next(
+            (outcome.reply for outcome in attempts.replies(attempt).of([case])[case.id]), None
+        )
 
     return Retrieved(reply, lambda: attempts.replies(attempt).read_documents())

@@ -25,7 +25,9 @@ def outdated_reports(store: Store, history: History) -> Iterator[tuple[SuiteRepo
         shown, record = history.shown(sha)
         onsets = history.onsets_of(sha) if entry.state == "fail" else {}
         said = {
-            name for name, one in record.failures.items() if one.onset and one.onset.since == sha
+            name
+            for name, failure in record.failures.items()
+            if failure.onset and failure.onset.since == sha
         }
         is_blamed_alike = bool(said) == any(onset.since == sha for onset in onsets.values())
         if shown.state == entry.state and (is_blamed_alike or not onsets):
@@ -80,7 +82,10 @@ def _take_over(store: Store, history: History, decision: Decision, report: Suite
         "History has changed since this commit was run, so its recorded scores were compared "
         f"anew. To ask it again: rag-eval run --commit {report.commit_sha[:10]}."
     )
-    summary.warnings = [notice, *(one for one in summary.warnings if one not in summary.notices)]
+    summary.warnings = [
+        notice,
+        *(warning for warning in summary.warnings if warning not in summary.notices),
+    ]
     summary.notices = [notice]
     before = {row.id: _as_earlier(row) for row in (earlier.cases if earlier else ())}
     for row in report.cases:

@@ -118,7 +118,9 @@ def _with_passage_holders(
     passages = {passage for listed in by_text.values() for passage in listed}
     holders = find_passages(passages, documents) if passages else {}
     return [
-        replace(case, passage_holders={one: tuple(holders[one]) for one in by_text[case.id]})
+        replace(
+            case, passage_holders={passage: tuple(holders[passage]) for passage in by_text[case.id]}
+        )
         if case.id in by_text
         else case
         for case in resolved

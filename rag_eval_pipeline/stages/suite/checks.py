@@ -156,9 +156,9 @@ def _forbidden_ids(
     }
     if not corpus:
         return {name: tuple(filter(None, own)) for name, own in forms.items()}
-    fits = match_names({one for own in forms.values() for one in own}, archive.documents(corpus))
+    fits = match_names({form for own in forms.values() for form in own}, archive.documents(corpus))
     ids = {
-        name: tuple(sorted({i for one in own for i in fits[one]})) for name, own in forms.items()
+        name: tuple(sorted({i for form in own for i in fits[form]})) for name, own in forms.items()
     }
     if unknown := [name for name in names if not ids[name]]:
         raise InputError(

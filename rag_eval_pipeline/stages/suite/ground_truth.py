@@ -117,7 +117,9 @@ class ReferenceWriter:
         stored = self._read()
         due = self._due(model, sources, stored)
         kept = stored.answers if model.options.mode == "reuse" else {}
-        return sum(subject not in kept and model.would_call(one) for subject, one in due.items())
+        return sum(
+            subject not in kept and model.would_call(request) for subject, request in due.items()
+        )
 
     def _due(
         self, model: LanguageModel, sources: Sources, stored: _AnswerFile
@@ -147,7 +149,7 @@ class ReferenceWriter:
                 failures[subject] = result
             else:
                 written[subject] = _Written(result, model.identity(_TASK), model.key(request))
-        if not all(stored.answers.get(subject) == one for subject, one in written.items()):
+        if not all(stored.answers.get(subject) == answer for subject, answer in written.items()):
             # Read again, for what another run has added in the meantime.
             stored.answers = self._read().answers | written
             write_document(self.store, self._key, stored)
@@ -169,12 +171,12 @@ def _is_absent(model: LanguageModel, sources: Sources) -> bool:
     provider = model.provider
     if provider.options.model_fields_set & {"base_url", "model"}:
         return False
-    needed = any(model.would_call(_request(model, *one)) for one in sources)
+    needed = any(model.would_call(_request(model, *source)) for source in sources)
     return needed and isinstance(provider, Ollama) and not provider.is_running()
 
 
 def _remarks(answers: Sequence[_Written]) -> list[str]:
-    by_model = Counter(f"{one.model['provider']}/{one.model['model']}" for one in answers)
+    by_model = Counter(f"{answer.model['provider']}/{answer.model['model']}" for answer in answers)
     remarks = [
         f"{count:,} reference answers are model-generated, by {name}, and may be wrong."
         for name, count in by_model.items()
@@ -188,7 +190,9 @@ def _remarks(answers: Sequence[_Written]) -> list[str]:
 
 
 def _texts(documents: Sequence[Document]) -> list[str]:
-    return [f"{one.title}\n{one.text}".replace("\r\n", "\n").strip() for one in documents]
+    return [
+        f"{document.title}\n{document.text}".replace("\r\n", "\n").strip() for document in documents
+    ]
 
 
 def _subject(case: Case, documents: Sequence[Document]) -> str:
@@ -248,7 +252,11 @@ def source_documents(archive: Archive, suite: Suite) -> list[tuple[Case, list[Do
     sources = [(case, answer_sources(case, suite.plan.config.min_grade)) for case in suite.cases]
     needed = {id_ for _, ids in sources for id_ in ids}
     documents = archive.documents(suite.corpus) if needed else ()
-    found = {one.id: one for one in documents if one.id in needed and one.text.strip()}
+    found = {
+        document.id: document
+        for document in documents
+        if document.id in needed and document.text.strip()
+    }
     held = ((case, [found[id_] for id_ in ids if id_ in found]) for case, ids in sources)
     return [(case, own) for case, own in held if own and case.question.strip()]
 
@@ -280,7 +288,7 @@ def extract_answers(
     }
     answered = []
     for case in cases:
-        candidates = [one for id_ in sources[case.id] for one in sentences.get(id_, ())]
+        candidates = [sentence for id_ in sources[case.id] for sentence in sentences.get(id_, ())]
         if candidates:
             asked = set(terms(case.question))
             overlaps = [len(asked & held) for _, held in candidates]

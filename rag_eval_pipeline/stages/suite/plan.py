@@ -179,8 +179,8 @@ def plan_targets(given: Mapping[str, Any], where: str) -> dict[str, TargetPlan]:
         raise ConfigError(f"{where} needs a 'type'.", "For example: {type: reference}.")
     type_name, kind = TARGETS.load(str(options.pop("type")), where)
     return {
-        part: TargetPlan(type_name, kind, parse_options(kind.options_type, one, where))
-        for part, one in kind.expand(options).items()
+        part: TargetPlan(type_name, kind, parse_options(kind.options_type, block, where))
+        for part, block in kind.expand(options).items()
     }
 
 

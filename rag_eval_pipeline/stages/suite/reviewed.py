@@ -65,7 +65,9 @@ def with_reviewed_labels(
     """The cases, whose ids are already the corpus's, with the labels applied; and warnings."""
     named = {label.document for label in labels if label.document}
     documents = corpus if named else ()
-    applying = _Applying({one.id: document_digest(one) for one in documents if one.id in named})
+    applying = _Applying(
+        {document.id: document_digest(document) for document in documents if document.id in named}
+    )
     by_wording = defaultdict(list)
     for label in labels:
         by_wording[label.asked].append(label)

@@ -28,13 +28,13 @@ def no_longer_returned(scene: Scene) -> Iterator[Lead]:
         ids -= {source.id for _, new in sides for source in new.reply.sources or ()}
         return ids, [old for old, new in sides if not ids.isdisjoint(_high(old, new))]
 
-    gone, lost = vanished([(one.before, one.after) for one in scene.cases])
+    gone, lost = vanished([(compared.before, compared.after) for compared in scene.cases])
     if gone:
         statement = (
             f"No question now finds {counted(len(gone), 'document')} that ranked high at the "
             f"baseline ({_named(gone)})"
         )
-        _, gained = vanished([(one.after, one.before) for one in scene.cases])
+        _, gained = vanished([(compared.after, compared.before) for compared in scene.cases])
         yield _needing(scene, "documents not returned", statement, gone, lopsided(lost, gained))
 
 
@@ -55,7 +55,7 @@ def edited_documents(scene: Scene) -> Iterator[Lead]:
 def new_documents(scene: Scene) -> Iterator[Lead]:
     before, after = scene.corpus_before, scene.corpus_after
     if before and after and (new := after.keys() - before.keys()):
-        cases = scene.where(lambda one: not new.isdisjoint(one.after.documents[:_TOP]))
+        cases = scene.where(lambda compared: not new.isdisjoint(compared.after.documents[:_TOP]))
         yield Lead(
             "new documents",
             f"The corpus has {counted(len(new), 'new document')} ({_named(new)})",
@@ -68,14 +68,16 @@ def new_documents(scene: Scene) -> Iterator[Lead]:
 
 def crowding_document(scene: Scene) -> Iterator[Lead]:
     """One document that overtook the others in at least half of the worse cases."""
-    rose = {one.case.id: _overtakers(one.before, one.after) for one in scene.cases}
-    worse = scene.where(lambda one: one.drop > 0)
+    rose = {
+        compared.case.id: _overtakers(compared.before, compared.after) for compared in scene.cases
+    }
+    worse = scene.where(lambda compared: compared.drop > 0)
     counts = Counter(id_ for case_id in worse for id_ in rose[case_id])
     leader = max(sorted(counts), key=counts.__getitem__, default=None)
     if leader is None or 2 * counts[leader] < len(worse):
         return
     cases = {case_id for case_id, ids in rose.items() if leader in ids}
-    fell = scene.where(lambda one: leader in _overtakers(one.after, one.before))
+    fell = scene.where(lambda compared: leader in _overtakers(compared.after, compared.before))
     is_new = scene.corpus_before is not None and leader not in scene.corpus_before
     yield Lead(
         "crowding document",
@@ -104,7 +106,7 @@ def _overtakers(old: Results, new: Results) -> set[str]:
 
 
 def _needing(scene: Scene, kind: str, statement: str, ids: set[str], chance: float = 0.0) -> Lead:
-    cases = scene.where(lambda one: one.needs_any(ids))
+    cases = scene.where(lambda compared: compared.needs_any(ids))
     trait = "needed it" if len(ids) == 1 else "needed one of them"
     return Lead(kind, statement, trait, cases, chance, reached=cases, documents=sorted(ids))
 

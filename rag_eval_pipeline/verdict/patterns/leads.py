@@ -55,11 +55,14 @@ class Compared:
         """The baseline's results that the labels ask for. Without a label, its best result."""
         case, sources = self.case, self.before.sources
         if is_labelled_by_text(case):
-            return [one for one in sources if any(rank(case, [one]).ids)]
+            return [source for source in sources if any(rank(case, [source]).ids)]
         if grades := case.relevant_chunks or case.relevant:
-            ids = ((one.chunk_id if case.relevant_chunks else None) or one.id for one in sources)
+            ids = (
+                (source.chunk_id if case.relevant_chunks else None) or source.id
+                for source in sources
+            )
             pairs = zip(sources, ids, strict=True)
-            return [one for one, id_ in pairs if grades.get(id_, 0) >= self.min_grade]
+            return [source for source, id_ in pairs if grades.get(id_, 0) >= self.min_grade]
         if self.evidence:
             return list(filter(self.evidence_in, sources))
         return list(sources[:1])
@@ -83,15 +86,15 @@ class Scene:
     about_answers: bool
 
     def where(self, holds: Callable[[Compared], object]) -> set[str]:
-        return {one.case.id for one in self.cases if holds(one)}
+        return {compared.case.id for compared in self.cases if holds(compared)}
 
     def both_ways(
         self, changed: Callable[[Compared, Results, Results], object]
     ) -> tuple[set[str], set[str]]:
         """The cases with that change, and with its reverse. Noise makes as many of each."""
         return (
-            self.where(lambda one: changed(one, one.before, one.after)),
-            self.where(lambda one: changed(one, one.after, one.before)),
+            self.where(lambda compared: changed(compared, compared.before, compared.after)),
+            self.where(lambda compared: changed(compared, compared.after, compared.before)),
         )
 
 

@@ -41,7 +41,7 @@ class _Places:
 def only_the_start(scene: Scene) -> Iterator[Lead]:
     """No passage reaches further than some point, which many of the baseline's did."""
     places = _Places(scene.corpus_before or {})
-    returned = [source for one in scene.cases for source in one.after.sources]
+    returned = [source for compared in scene.cases for source in compared.after.sources]
     placed = list(filter(None, map(places.of, returned)))
     if not placed or len(placed) < _FEWEST_PLACED * len(returned):
         return
@@ -51,15 +51,17 @@ def only_the_start(scene: Scene) -> Iterator[Lead]:
     def is_beyond(place: Place | None) -> bool:
         return place is not None and (place[0] > furthest or place[1] > largest_share)
 
-    def needed_more(one: Compared) -> bool:
-        held = ((source.id, part) for source in one.needed for part in one.evidence_in(source))
+    def needed_more(compared: Compared) -> bool:
+        held = ((source.id, part) for source in compared.needed for part in compared.evidence_in(source))
         evidence = (places.of_text(id_, part) for id_, part in held)
-        best = map(places.of, one.needed[:1])
+        best = map(places.of, compared.needed[:1])
         return any(map(is_beyond, list(filter(None, evidence)) or best))
 
     # Only as deep as the lists go now, since a longer list reaches further by chance.
     earlier = (
-        source for one in scene.cases for source in one.before.sources[: len(one.after.sources)]
+        source
+        for compared in scene.cases
+        for source in compared.before.sources[: len(compared.after.sources)]
     )
     shortened = still_found & {source.id for source in earlier if is_beyond(places.of(source))}
     yield Lead(
@@ -69,17 +71,19 @@ def only_the_start(scene: Scene) -> Iterator[Lead]:
         scene.where(needed_more),
         # Twice, since the point is taken in two ways.
         chance=2 * lopsided(shortened, ()),
-        reached=scene.where(lambda one: any(map(is_beyond, map(places.of, one.before.sources)))),
+        reached=scene.where(
+            lambda compared: any(map(is_beyond, map(places.of, compared.before.sources)))
+        ),
     )
 
 
 def cut_evidence(scene: Scene) -> Iterator[Lead]:
-    def newly_cut(one: Compared, old: Results, new: Results) -> bool:
-        if not one.evidence or old.texts == new.texts:
+    def newly_cut(compared: Compared, old: Results, new: Results) -> bool:
+        if not compared.evidence or old.texts == new.texts:
             return False
         earlier, later = (list(map(fold, side.texts)) for side in (old, new))
         return any(
-            any(part in text for text in earlier) and _is_cut(part, later) for part in one.evidence
+            any(part in text for text in earlier) and _is_cut(part, later) for part in compared.evidence
         )
 
     cut, mended = scene.both_ways(newly_cut)
@@ -102,13 +106,13 @@ def shorter_passages(scene: Scene) -> Iterator[Lead]:
     def length(side: Results) -> int:
         return median_low(map(len, side.texts))
 
-    def shrank(one: Compared, old: Results, new: Results) -> bool:
+    def shrank(compared: Compared, old: Results, new: Results) -> bool:
         return bool(old.texts and new.texts) and length(new) < _MUCH_SHORTER * length(old)
 
     shorter, longer = scene.both_ways(shrank)
-    if cases := [one for one in scene.cases if one.case.id in shorter]:
-        before = median_low(length(one.before) for one in cases)
-        after = median_low(length(one.after) for one in cases)
+    if cases := [compared for compared in scene.cases if compared.case.id in shorter]:
+        before = median_low(length(compared.before) for compared in cases)
+        after = median_low(length(compared.after) for compared in cases)
         yield Lead(
             "shorter passages",
             f"Passages are shorter (about {after:,} characters, down from {before:,})",
@@ -130,18 +134,18 @@ def fewer_passages(scene: Scene) -> Iterator[Lead]:
     def count(side: Results) -> int:
         return len(side.reply.sources or ())
 
-    def cut_off(one: Compared) -> bool:
-        kept = one.before.sources[: count(one.after)]
+    def cut_off(compared: Compared) -> bool:
+        kept = compared.before.sources[: count(compared.after)]
         ids = {source.id for source in kept}
         return any(
-            source.id not in ids or (source not in kept and one.evidence_in(source))
-            for source in one.needed
+            source.id not in ids or (source not in kept and compared.evidence_in(source))
+            for source in compared.needed
         )
 
     fewer, more = scene.both_ways(lambda _, old, new: count(new) < count(old))
-    if cases := [one for one in scene.cases if one.case.id in fewer]:
-        before = median_low(count(one.before) for one in cases)
-        after = median_low(count(one.after) for one in cases)
+    if cases := [compared for compared in scene.cases if compared.case.id in fewer]:
+        before = median_low(count(compared.before) for compared in cases)
+        after = median_low(count(compared.after) for compared in cases)
         yield Lead(
             "fewer passages",
             f"Fewer passages come back (about {after:,}, down from {before:,})",

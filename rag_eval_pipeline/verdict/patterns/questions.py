@@ -19,7 +19,7 @@ def refusals(scene: Scene) -> Iterator[Lead]:
     refused, answered = scene.both_ways(
         lambda _, old, new: is_refusal(new.reply) and not is_refusal(old.reply)
     )
-    unanswerable = scene.where(lambda one: one.case.answerable is False)
+    unanswerable = scene.where(lambda compared: compared.case.answerable is False)
     for kind, statement, cases, reverse in (
         ("refused", "The system refuses more", refused - unanswerable, answered - unanswerable),
         ("answered", "The system refuses less", answered & unanswerable, refused & unanswerable),
@@ -30,8 +30,8 @@ def refusals(scene: Scene) -> Iterator[Lead]:
 
 def only_these_changed(scene: Scene) -> Iterator[Lead]:
     """Filters or history are a cause where the other questions get the results that they got."""
-    changed = scene.where(lambda one: one.before.documents != one.after.documents)
-    empty = changed & scene.where(lambda one: one.after.reply.sources == ())
+    changed = scene.where(lambda compared: compared.before.documents != compared.after.documents)
+    empty = changed & scene.where(lambda compared: compared.after.reply.sources == ())
     for lead in filters_and_history(scene) if changed else ():
         if len(changed & lead.cases) >= _NEARLY_ALL * len(changed):
             asked = lead.trait.replace("have", "with", 1)
@@ -44,9 +44,9 @@ def only_these_changed(scene: Scene) -> Iterator[Lead]:
 def filters_and_history(scene: Scene) -> Iterator[Lead]:
     """One filter comes before all filters together, which say less."""
     by_name: dict[str, set[str]] = {}
-    for one in scene.cases:
-        for name, _ in conditions(one.case.filters):
-            by_name.setdefault(name, set()).add(one.case.id)
+    for compared in scene.cases:
+        for name, _ in conditions(compared.case.filters):
+            by_name.setdefault(name, set()).add(compared.case.id)
     worse, better = _moved(scene)
     filtered = set[str]().union(*by_name.values())
     # A filter is named only if it holds nearly all the worse cases that have any.
@@ -56,7 +56,7 @@ def filters_and_history(scene: Scene) -> Iterator[Lead]:
         if len(ids & worse) >= _NEARLY_ALL * len(filtered & worse)
     ]
     groups.append(("filter", "a filter", filtered))
-    groups.append(("history", "earlier turns", scene.where(lambda one: one.case.history)))
+    groups.append(("history", "earlier turns", scene.where(lambda compared: compared.case.history)))
     for kind, what, ids in groups:
         statement = f"The losses gather in questions with {what}"
         chance = lopsided(ids & worse, ids & better)
@@ -66,9 +66,9 @@ def filters_and_history(scene: Scene) -> Iterator[Lead]:
 def tags(scene: Scene) -> Iterator[Lead]:
     """The tags with the largest share of worse cases come first."""
     tagged: dict[str, set[str]] = {}
-    for one in scene.cases:
-        for tag in one.case.tags:
-            tagged.setdefault(tag, set()).add(one.case.id)
+    for compared in scene.cases:
+        for tag in compared.case.tags:
+            tagged.setdefault(tag, set()).add(compared.case.id)
     groups = {tag: ids for tag, ids in sorted(tagged.items()) if len(ids) >= _FEWEST_TAGGED}
     worse, better = _moved(scene)
     for tag in sorted(groups, key=lambda tag: -len(groups[tag] & worse) / len(groups[tag])):
@@ -80,9 +80,9 @@ def tags(scene: Scene) -> Iterator[Lead]:
 def long_documents(scene: Scene) -> Iterator[Lead]:
     corpus = scene.corpus_before or {}
     lengths = {
-        one.case.id: len(corpus[one.needed[0].id].text)
-        for one in scene.cases
-        if one.needed and one.needed[0].id in corpus
+        compared.case.id: len(corpus[compared.needed[0].id].text)
+        for compared in scene.cases
+        if compared.needed and compared.needed[0].id in corpus
     }
     if not lengths:
         return
@@ -100,4 +100,6 @@ def long_documents(scene: Scene) -> Iterator[Lead]:
 
 def _moved(scene: Scene) -> tuple[set[str], set[str]]:
     """The worse and the better. A group that is merely unsteady has as many of each."""
-    return scene.where(lambda one: one.drop > 0), scene.where(lambda one: one.drop < 0)
+    return scene.where(lambda compared: compared.drop > 0), scene.where(
+        lambda compared: compared.drop < 0
+    )

@@ -94,7 +94,7 @@ def find_patterns(
             break
         # An earlier lead is preferred, unless it explains far less than another.
         most = max(len(ids) for _, (ids, _) in standing)
-        lead, (ids, support) = next(one for one in standing if 2 * len(one[1][0]) >= most)
+        lead, (ids, support) = next(ranked for ranked in standing if 2 * len(ranked[1][0]) >= most)
         patterns.append(
             Pattern(
                 kind=lead.kind,
@@ -153,7 +153,9 @@ def _telling_pairs(pairing: Pairing, gates: Sequence[GateResult]) -> tuple[Pairs
         signs = [math.copysign(1, drop) for drop in pairs.drops if drop]
         return sum(signs) / math.sqrt(len(signs))
 
-    paired = (pairing.pairs(one) for one in pairing.yardstick.metrics if one.family not in SPENT)
+    paired = (
+        pairing.pairs(metric) for metric in pairing.yardstick.metrics if metric.family not in SPENT
+    )
     moved = {pairs.metric.name: pairs for pairs in paired if len(pairs.worse) >= _FEWEST_CASES}
     fallen = {name: pairs for name, pairs in moved.items() if sum(pairs.drops) > 0}
     for gate in sorted(gates, key=lambda gate: not gate.blocking):

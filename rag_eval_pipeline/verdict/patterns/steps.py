@@ -8,13 +8,13 @@ from rag_eval_pipeline.verdict.patterns.leads import Lead, Scene, lopsided
 def changed_tools(scene: Scene) -> Iterator[Lead]:
     dropped: dict[str, set[str]] = {}
     added: dict[str, set[str]] = {}
-    for one in scene.cases:
-        before, after = one.before.reply.steps, one.after.reply.steps
+    for compared in scene.cases:
+        before, after = compared.before.reply.steps, compared.after.reply.steps
         if before is not None and after is not None:
             old, new = {step.tool for step in before}, {step.tool for step in after}
             for tools, cases in ((old - new, dropped), (new - old, added)):
                 for tool in tools:
-                    cases.setdefault(tool, set()).add(one.case.id)
+                    cases.setdefault(tool, set()).add(compared.case.id)
     for kind, verb, cases, reverse in (
         ("tool not called", "no longer call", dropped, added),
         ("tool newly called", "now call", added, dropped),

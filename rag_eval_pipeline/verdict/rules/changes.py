@@ -15,7 +15,7 @@ from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.confirmation import Sorting
 from rag_eval_pipeline.verdict.gates import Doubt, Gate, GateResult, Rule, worst
 from rag_eval_pipeline.verdict.pairs import Pairs
-from rag_eval_pipeline.verdict.rules.confirmed import Finding, Look, Margins
+from rag_eval_pipeline.verdict.rules.confirmed import Ruling, Look, Margins
 from rag_eval_pipeline.verdict.rules.drops import INSTEAD, max_drop_result
 from rag_eval_pipeline.verdict.statistics import FALSE_ALARMS, count_units
 
@@ -73,17 +73,17 @@ class ChangeRule(Rule):
         pairs = self.pairs(gate, pairing, reworded=bool(pairing.before.reworded))
         return self._finding(gate, pairing, pairs).doubt if pairs.ids else None
 
-    def _finding(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+    def _finding(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
         if (key := (id(gate), type(self), len(pairs.ids))) not in pairing.memo:
             pairing.memo[key] = self.confirmed(gate, pairing, pairs)
-        return cast(Finding, pairing.memo[key])
+        return cast(Ruling, pairing.memo[key])
 
     @abstractmethod
     def unconfirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> GateResult:
         """From the first pass alone."""
 
     @abstractmethod
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
         """With the replies that `confirm` has added so far."""
 
 
@@ -100,7 +100,7 @@ class MaxWorse(ChangeRule):
 
     keys = ("max_worse",)
 
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
         return look_at(gate, pairing, pairs).max_worse()
 
     def could_fail(self, gate: Gate, pairs: Pairs) -> bool:
@@ -124,7 +124,7 @@ class MaxDrop(ChangeRule):
     keys = ("max_drop",)
     is_tested = True
 
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Finding:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
         return look_at(gate, pairing, pairs).max_drop(Margins.of(gate.config.max_drop or 0.0))
 
     def check(self, gate: Gate, cases: Sequence[Case], min_grade: int, repeats: int) -> list[str]:
@@ -175,7 +175,7 @@ def _check_gate_can_fail(gate: Gate, cases: Sequence[Case], min_grade: int, repe
             "Give the margin on that scale, not as a percentage, or use 'max_worse'.",
         )
     count = count_units(
-        [one for one in gate.covered(cases) if not metric.why_not_applicable(one, min_grade)]
+        [case for case in gate.covered(cases) if not metric.why_not_applicable(case, min_grade)]
     )
     needed = _cases_needed(gate, repeats)
     if 0 < count < needed:

@@ -21,7 +21,9 @@ class NoneBroken(Rule):
 
     def apply(self, gate: Gate, pairing: Pairing) -> GateResult:
         side = pairing.after
-        scores = [one for one in side.scores[CHECKS].values() if one.status != "not_applicable"]
+        scores = [
+            score for score in side.scores[CHECKS].values() if score.status != "not_applicable"
+        ]
         broken = [score.case_id for score in scores if score.value == 0]
         errors = [score for score in scores if score.status == "error"]
         checked = len(scores) - len(errors)

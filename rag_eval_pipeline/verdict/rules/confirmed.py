@@ -37,7 +37,7 @@ class Margins:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Ruling:
     result: GateResult
     # None where no further reply is worth its cost.
     doubt: Doubt | None = None
@@ -54,7 +54,7 @@ class Look:
     # and the anchors, and between the two ways to fail, by confirmed cases and by the mean.
     shares: int
 
-    def max_worse(self) -> Finding:
+    def max_worse(self) -> Ruling:
         """It passes only once the worse cases, and the mean, have been cleared."""
         sorting, whole, allowed = self.sorting, self.pairs.with_repeats, self.gate.config.max_worse
         allowed, cases = allowed or 0, counted(len(whole.ids), "case")
@@ -68,7 +68,7 @@ class Look:
             message += f"; {len(sorting.unstable):,} more vary by themselves"
         is_firm = len(sorting.confirmed) > allowed
         if count > allowed:
-            return Finding(
+            return Ruling(
                 self._result("fail", f"{message}."), Doubt(sorting.open, is_firm=is_firm)
             )
         # A mean that falls by more than the allowed cases could lose has taken more of them down.
@@ -84,10 +84,10 @@ class Look:
             )
             said = f"{message}. {why} fallen too. {_MORE_CALLS}"
             result = self._result("inconclusive", said, kind="unconfirmed")
-            return Finding(result, Doubt(suspects, needs_repeats=is_suspect))
-        return Finding(self._result("pass", f"{message}."))
+            return Ruling(result, Doubt(suspects, needs_repeats=is_suspect))
+        return Ruling(self._result("pass", f"{message}."))
 
-    def max_drop(self, margins: Margins, also_ask: Sequence[Move] = ()) -> Finding:
+    def max_drop(self, margins: Margins, also_ask: Sequence[Move] = ()) -> Ruling:
         """`also_ask` are the moves on other metrics that the margins rest on."""
         first, whole, sorting = self.pairs, self.pairs.with_repeats, self.sorting
         worth, cases = [*sorting.worth_asking, *also_ask], counted(len(first.ids), "case")
@@ -102,7 +102,7 @@ class Look:
             if self.gate.config.max_drop is not None:
                 said += f" They cost more than the margin of {margins.confirmed:g}."
             result = self._result("fail", said, margin=margins.confirmed, p_value=chance)
-            return Finding(result, Doubt(worth, is_firm=True))
+            return Ruling(result, Doubt(worth, is_firm=True))
         if found := self._failed_by_mean(margins.tested):
             return found
         drop, limit = fmean(whole.drops), margins.ruled_out + TOLERANCE
@@ -114,15 +114,15 @@ class Look:
         figures: dict[str, Any] = {"margin": margins.tested}
         if drop <= limit and not first.worse:
             moved = "got worse" if any(first.drops) else "moved"
-            return Finding(self._result("pass", f"None of {cases} {moved}.", **figures), doubt)
+            return Ruling(self._result("pass", f"None of {cases} {moved}.", **figures), doubt)
         unchecked = sum(move.drop for move in sorting.unchecked) / len(first.ids)
         if drop <= limit and bound <= limit and unchecked <= margins.confirmed + TOLERANCE:
             said = f"{seen_drop(whole)}; a drop beyond {margins.ruled_out:g} is ruled out."
-            return Finding(self._result("pass", said, largest_drop=bound, **figures), doubt)
+            return Ruling(self._result("pass", said, largest_drop=bound, **figures), doubt)
         result = self._inconclusive(bound, margins)
-        return Finding(result, Doubt(worth, needs_repeats=not sorting.is_steady))
+        return Ruling(result, Doubt(worth, needs_repeats=not sorting.is_steady))
 
-    def _failed_by_mean(self, margin: float) -> Finding | None:
+    def _failed_by_mean(self, margin: float) -> Ruling | None:
         whole = self.pairs.with_repeats
         if self.sorting.is_steady and not self.pairs.redrawn:
             # Each move is then confirmed, and has been counted.
@@ -147,7 +147,7 @@ class Look:
             id_: result.means[id_] for id_ in result.confirmed
         }
         is_firm = p_value <= level / _BEYOND_DOUBT
-        return Finding(result, Doubt(self.sorting.worth_asking, not is_firm, is_firm))
+        return Ruling(result, Doubt(self.sorting.worth_asking, not is_firm, is_firm))
 
     def _inconclusive(self, bound: float, margins: Margins) -> GateResult:
         sorting, whole = self.sorting, self.pairs.with_repeats

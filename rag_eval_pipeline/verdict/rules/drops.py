@@ -30,7 +30,7 @@ def max_drop_result(gate: Gate, pairs: Pairs, margin: float, tests: int = 1) -> 
         figures["p_value"] = p_value
         if p_value <= level:
             # The interval beside it spans other questions too, and so may still hold zero.
-            repeated = any(len(one) > 1 for one in (*pairs.before, *pairs.after))
+            repeated = any(len(repeats) > 1 for repeats in (*pairs.before, *pairs.after))
             beyond = "the noise between repeats" if repeated else "chance"
             message = f"{seen}, beyond the margin of {margin:g} and beyond {beyond}"
             return gate.result("fail", f"{message} ({chance_of(p_value)}).", **figures)

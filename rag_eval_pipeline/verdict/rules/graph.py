@@ -33,7 +33,7 @@ class GraphHealth(GraphRule):
         return gate.result("pass", f"No fault in {nodes} and {relations}.")
 
 
-class GraphDiff(GraphRule):
+class GraphChange(GraphRule):
     measures_drop = True
 
     def apply_to_census(self, gate: Gate, graph: GraphSummary, facts: GraphFacts) -> GateResult:

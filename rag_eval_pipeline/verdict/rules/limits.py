@@ -42,7 +42,9 @@ class Limits(Rule):
         result = _level_within(gate, metric, replies, errored * repeats, noun)
         result.cases = len(values) + len(errored)
         if result.verdict == "fail":
-            beyond = (one for one in covered if any(_breach(gate.config, v) for v in one.samples))
+            beyond = (
+                score for score in covered if any(_breach(gate.config, v) for v in score.samples)
+            )
             result.failing_cases = [score.case_id for score in beyond] + errored
         return result
 

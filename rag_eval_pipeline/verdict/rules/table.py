@@ -11,7 +11,7 @@ from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.verdict.gates import Gate, Rule
 from rag_eval_pipeline.verdict.rules.changes import MaxDrop, MaxWorse
 from rag_eval_pipeline.verdict.rules.golden_set import Exact, MaxRemoved
-from rag_eval_pipeline.verdict.rules.graph import GraphCases, GraphDiff, GraphHealth
+from rag_eval_pipeline.verdict.rules.graph import GraphCases, GraphChange, GraphHealth
 from rag_eval_pipeline.verdict.rules.limits import Limits
 
 RULES: tuple[Rule, ...] = (Limits(), MaxRemoved(), MaxDrop(), MaxWorse())
@@ -27,7 +27,7 @@ def implied_gates(exact_baseline: bool, graph: GraphOptions | None) -> list[Gate
     wanted = (
         ("exact baseline", Exact(), exact_baseline),
         (HEALTH, GraphHealth(), graph),
-        (DIFF, GraphDiff(), graph and graph.diff),
+        (DIFF, GraphChange(), graph and graph.diff),
         (EVAL, GraphCases(), graph and graph.cases),
     )
     return [Gate(GateConfig.model_construct(name=name), (rule,)) for name, rule, on in wanted if on]
