@@ -22,7 +22,7 @@ from pathlib import Path
 
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.records import Outcome
-from rag_eval_pipeline.stages.attempts.steps import ask_target, map_uploads
+from rag_eval_pipeline.stages.attempts.attempts import ask_target, map_uploads
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.run_options import RunOptions
 

@@ -15,15 +15,15 @@ from unittest import mock
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from rag_eval_pipeline.history.ancestry import Rewrites
 from rag_eval_pipeline.history.bars import Bar
+from rag_eval_pipeline.history.places import Rewrites
 from rag_eval_pipeline_tests.support.history_machine import Histories
 
 HISTORY = "rag_eval_pipeline.history"
 # A rule, and what stands in its place.
 WITHOUT = {
     "the anchor rises with a gain": (
-        "rag_eval_pipeline.verdict.gains.has_gained",
+        "rag_eval_pipeline.verdict.levels.has_gained",
         lambda *_: False,
     ),
     "a merge keeps what either side earned": (

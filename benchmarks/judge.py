@@ -30,7 +30,7 @@ from rag_eval_pipeline.metrics.refusals import reads_as_refusal, with_refusal_se
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.progress import SILENT
 from rag_eval_pipeline.records import Case, Reply, Source
-from rag_eval_pipeline.stages.suite.language import steady_language
+from rag_eval_pipeline.stages.suite.models import steady_language
 from rag_eval_pipeline.store.folder import FolderStore
 
 PROJECT = Path(__file__).resolve().parents[1]

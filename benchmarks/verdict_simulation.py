@@ -30,7 +30,7 @@ from scipy import stats
 
 from rag_eval_pipeline.config import GateConfig, load_config
 from rag_eval_pipeline.metrics.table import make_metric
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.scorer import todays_yardstick
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.verdict.pairs import Pairs
 from rag_eval_pipeline.verdict.rules.drops import max_drop_result

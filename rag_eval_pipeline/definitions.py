@@ -12,7 +12,7 @@ _RUNS_ONCE = sys.argv[1:3] == ["job", "execute"] or sys.argv[1:2] == ["launch"]
 with starting_up() if _RUNS_ONCE else nullcontext():
     from rag_eval_pipeline.config import load_config
     from rag_eval_pipeline.defs import build_definitions
-    from rag_eval_pipeline.defs.checks import refuse_edited_gates
+    from rag_eval_pipeline.defs.verdicts import refuse_edited_gates
     from rag_eval_pipeline.stages.output import void_output
 
     try:

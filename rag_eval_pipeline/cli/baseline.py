@@ -12,9 +12,8 @@ from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.local_files import write_whole
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import baseline_file
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
-from rag_eval_pipeline.stages.deciding.terms import failed_gates
+from rag_eval_pipeline.stages.deciding.recording import failed_gates
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, todays_yardstick
 from rag_eval_pipeline.stages.publish.report import follow_up
 from rag_eval_pipeline.stages.run_options import running_in_ci
 from rag_eval_pipeline.store.ledger import Record

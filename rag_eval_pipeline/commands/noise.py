@@ -8,8 +8,7 @@ from rag_eval_pipeline.config import GateConfig
 from rag_eval_pipeline.errors import RagEvalError, counted
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.stages.deciding.confirming import most_calls
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, todays_yardstick
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.noise import USUAL_MARGIN, AskingTerms, GateNoise, measure_noise

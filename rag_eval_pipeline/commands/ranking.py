@@ -30,8 +30,7 @@ from rag_eval_pipeline.reports.ranking import (
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
 from rag_eval_pipeline.stages.deciding.comparison import confirm_verdict, reach_verdict
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, todays_yardstick
 from rag_eval_pipeline.stages.deciding.sides import Contest
 from rag_eval_pipeline.stages.deciding.unlabelled import Stored
 from rag_eval_pipeline.stages.evaluation import Evaluation

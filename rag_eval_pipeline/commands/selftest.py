@@ -8,8 +8,7 @@ import msgspec
 
 from rag_eval_pipeline.metrics.scoring import score_cases
 from rag_eval_pipeline.stages.attempts.attempts import Pool
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, todays_yardstick
 from rag_eval_pipeline.store.attempts import Manifest
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.damages import DAMAGES, OWN_DAMAGES, damaged

@@ -7,19 +7,22 @@ from typing import Any
 import dagster as dg
 
 from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.defs.checks import check_results, check_specs
 from rag_eval_pipeline.defs.metadata import describe, report_links
 from rag_eval_pipeline.defs.partitions import BRANCH_TAG, COMMITS, PARTITION_TAG, partition_commit
-from rag_eval_pipeline.defs.repainting import repaint
 from rag_eval_pipeline.defs.resources import EVALUATION_KEY, IO_MANAGER_KEY, Missing
-from rag_eval_pipeline.defs.run_tags import tag_start, tag_verdict
+from rag_eval_pipeline.defs.verdicts import (
+    check_results,
+    check_specs,
+    repaint,
+    tag_start,
+    tag_verdict,
+)
 from rag_eval_pipeline.errors import ConfigError, RagEvalError
 from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.new_commits import refuse_unless_deployed
 from rag_eval_pipeline.stages.output import void_output
-from rag_eval_pipeline.stages.pipeline import STEPS, PipelineStep
-from rag_eval_pipeline.stages.problems import find_problem
+from rag_eval_pipeline.stages.pipeline import STEPS, PipelineStep, find_problem
 from rag_eval_pipeline.stages.results import ReportResult, StageResult
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 

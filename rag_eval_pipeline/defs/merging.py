@@ -13,8 +13,7 @@ from rag_eval_pipeline.config import (
     find_config,
     load_config,
 )
-from rag_eval_pipeline.defs.build import build_definitions
-from rag_eval_pipeline.defs.monitoring import MONITOR_JOB, build_monitor_job
+from rag_eval_pipeline.defs.build import MONITOR_JOB, build_definitions, build_monitor_job
 from rag_eval_pipeline.defs.partitions import PARTITION_SET
 from rag_eval_pipeline.errors import ConfigError, some_of
 from rag_eval_pipeline.stages.run_options import RunOptions

@@ -62,12 +62,12 @@ class Bar:
 
     @property
     def others(self) -> list[str]:
-        """Every commit that it holds to, but for the baseline."""
+        """Every commit that the bar holds to, but for the baseline."""
         every = [*(anchor.commit for anchor in self.anchors), *(sha for _, sha in self.golden_sets)]
         return [sha for sha in dict.fromkeys(every) if sha != self.baseline]
 
     def accepting(self, sha: str, golden_set: object) -> "Bar":
-        """Only this lowers it."""
+        """The bar after an acceptance, which is the only thing that lowers it."""
         marks, ended = frozenset({Mark(sha, ANY)}), self.ended | self.marks
         sets = ((golden_set, sha),)
         return Bar(

@@ -22,7 +22,7 @@ from rag_eval_pipeline.metrics.base import (
 )
 from rag_eval_pipeline.records import Case, Reply, Request, Score, digest
 from rag_eval_pipeline.store.ledger import Steadiness
-from rag_eval_pipeline.verdict.case_changes import labels_of
+from rag_eval_pipeline.verdict.changes import labels_of
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.decide import Decision, decide
 from rag_eval_pipeline.verdict.gates import Gate
@@ -37,7 +37,7 @@ _DECIMALS = 6
 
 
 class Column(msgspec.Struct, kw_only=True):
-    """One metric's scale, and each case's scores. A case without one has none."""
+    """One metric's scale, and each case's scores, which are empty where it does not apply."""
 
     layer: Layer
     family: Family
@@ -67,7 +67,7 @@ class Level(msgspec.Struct, kw_only=True):
     # For each case: its id, a digest of its question and labels, and the number of its group.
     cases: list[tuple[str, str, int]]
     columns: dict[str, Column]
-    # Those that measure a drop.
+    # The gates that measure a drop.
     gates: list[LevelGate]
     # The cases on which the run saw its baseline drift. Their scores are of another world.
     drifted: list[str] = []
@@ -199,7 +199,7 @@ class Meeting:
         return Pairing(self._yardstick, earlier, self._current)
 
     def decide(self, baseline: Side, anchors: Sequence[Side]) -> Decision:
-        """By the run's own gates."""
+        """The decision of the run's own gates against these sides."""
         gates = list(map(self._gate, self._run.level.gates))
         return decide(gates, self._yardstick, self._current, baseline, anchors)
 

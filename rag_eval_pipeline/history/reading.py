@@ -7,10 +7,16 @@ from functools import cache, cached_property
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.git import Commit, Repository
-from rag_eval_pipeline.history.ancestry import Ancestry, find_rewrites
 from rag_eval_pipeline.history.bars import Bar, Mark, merged
 from rag_eval_pipeline.history.levels import Level, Meeting, Recorded
-from rag_eval_pipeline.history.places import Place, place_of, tips_of, watched_branches
+from rag_eval_pipeline.history.places import (
+    Ancestry,
+    Place,
+    find_rewrites,
+    place_of,
+    tips_of,
+    watched_branches,
+)
 from rag_eval_pipeline.history.standings import Row, Runs
 from rag_eval_pipeline.store.ledger import Entry, Failure, Ledger, Onset, Record, Standing
 from rag_eval_pipeline.store.objects import Objects
@@ -47,7 +53,7 @@ class Bearings:
 def read_history(
     config: Config, repository: Repository | None, ledger: Ledger, objects: Objects
 ) -> "History":
-    """It asks no target, scores no reply and writes nothing."""
+    """A suite's history, from git's graph and the ledger. Nothing is asked, scored or written."""
 
     @cache
     def read_level(content: str) -> Level | None:
@@ -121,11 +127,11 @@ class History:
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
-        """Every commit's. Off the watched branches, a run's own verdict stands."""
+        """Every commit's standing. Off the watched branches, a run's own verdict stands."""
         return self.listing.standings | {sha: row.standing for sha, (row, _) in self.rows.items()}
 
     def replays(self, branch: str) -> Iterator[Replay]:
-        """One for each of its tips, the furthest first."""
+        """A replay for each tip of the branch, the furthest first."""
         if self._repository and (tips := self._tips[branch]):
             ancestry = self._ancestry_with(self._repository, tips[0])
             lines = sorted(map(ancestry.line, tips), key=len, reverse=True)
@@ -157,7 +163,7 @@ class History:
         return entry, standing.record(entry)
 
     def ancestors(self, sha: str) -> list[str]:
-        """Its first parents, newest first."""
+        """The commit's first parents, newest first."""
         if self._repository is None or not sha:
             return []
         return self._ancestry_with(self._repository, sha).line(sha)[1:]
@@ -171,7 +177,7 @@ class History:
         return max(onsets, key=lambda onset: onset.since == sha, default=None)
 
     def onsets_of(self, sha: str) -> dict[str, Onset]:
-        """By failed gate."""
+        """For each gate that the commit failed, where its drop began."""
         standing = self.standings[sha]
         if not standing.failed or standing.decisive is None:
             return {}

@@ -9,8 +9,8 @@ from rag_eval_pipeline.store.ledger import Entry, Failure, Record, Role, Standin
 from rag_eval_pipeline.store.older_entries import gains_by_means
 from rag_eval_pipeline.verdict.comparison import Side
 from rag_eval_pipeline.verdict.decide import Decision
-from rag_eval_pipeline.verdict.gains import gains_over
 from rag_eval_pipeline.verdict.gates import worst
+from rag_eval_pipeline.verdict.levels import gains_over
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Row:
 
     @property
     def failures(self) -> dict[str, Failure]:
-        """By gate, those of the run that counts."""
+        """By gate, the failures of the run that counts."""
         entry = self.standing.decisive
         if entry is None or entry.state != "fail":
             return {}
@@ -146,7 +146,10 @@ class Runs:
         return meeting.decide(replace(anchors[0], holds=None), anchors[1:]) if anchors else None
 
     def _state(self, entry: Entry, record: Record, bar: Bar, decision: Decision) -> State | None:
-        """None where the recorded state holds. A run knew more than its level tells."""
+        """The run's state against `bar`, or None if the recorded state holds.
+
+        The run knew more than its level tells, so only a clear result replaces the recorded one.
+        """
         blocking = [gate for gate in decision.gates if gate.blocking and gate.verdict != "error"]
         is_new = (gate for gate in blocking if not self._was_held_to(record, [gate.against]))
         derived, unseen = (worst(gate.verdict for gate in own) for own in (blocking, is_new))

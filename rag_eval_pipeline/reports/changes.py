@@ -9,9 +9,9 @@ from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.metrics.base import SPENT
 from rag_eval_pipeline.reports.model import CaseRow, SuiteReport, SuiteSummary
 from rag_eval_pipeline.reports.wording import Rows, figure, interval, one_line, short_commit, signed
+from rag_eval_pipeline.verdict.changes import DEPTH, ReplyChange, ReplyChanges
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.pairs import SMALLEST_MOVE
-from rag_eval_pipeline.verdict.reply_changes import DEPTH, ReplyChange, ReplyChanges
 
 _LISTED = 10
 _FILES = 6

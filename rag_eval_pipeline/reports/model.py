@@ -17,7 +17,7 @@ from rag_eval_pipeline.records import (
     Step,
     Turn,
 )
-from rag_eval_pipeline.verdict.advice.items import Advice
+from rag_eval_pipeline.verdict.advice import Advice
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.diagnosis import Cause
 from rag_eval_pipeline.verdict.gates import GateResult, Verdict, exit_code

@@ -15,7 +15,7 @@ from rag_eval_pipeline.metrics.refusals import why_unanswered
 from rag_eval_pipeline.records import Case, Reply, Score, Turn
 from rag_eval_pipeline.review.stored_run import ScoredRun
 from rag_eval_pipeline.stages.suite.reviewed import references_digest
-from rag_eval_pipeline.verdict.case_changes import labels_of
+from rag_eval_pipeline.verdict.changes import labels_of
 from rag_eval_pipeline.verdict.corrected_mean import SAMPLE_SIZE, Marks, in_sample_order
 
 _MOST_GRADES = 5

@@ -12,8 +12,7 @@ from rag_eval_pipeline.reports.wording import short_commit
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo, find_baseline
 from rag_eval_pipeline.stages.deciding.comparison import reach_verdict
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import todays_yardstick
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, todays_yardstick
 from rag_eval_pipeline.stages.deciding.sides import Contest
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import Pipeline

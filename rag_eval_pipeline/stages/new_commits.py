@@ -104,7 +104,7 @@ class Verdicts:
         self._standings: dict[str, dict[str, Standing]] = {}
 
     def lacking(self, sha: str, plans: Iterable[SuitePlan]) -> list[SuitePlan]:
-        """Those without one. If the store cannot be read, all: a run will then say why."""
+        """The suites that have no verdict on the commit; all, if the store cannot be read."""
         try:
             return [plan for plan in plans if not self._has(sha, plan)]
         except StoreError:

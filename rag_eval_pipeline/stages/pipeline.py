@@ -8,29 +8,35 @@ from typing import Any
 from msgspec.structs import replace
 
 from rag_eval_pipeline.credentials import redact
-from rag_eval_pipeline.errors import RagEvalError
+from rag_eval_pipeline.errors import RagEvalError, counted
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.reports.model import SuiteReport
+from rag_eval_pipeline.reports.model import SuiteReport, SuiteSummary
 from rag_eval_pipeline.stages import results
-from rag_eval_pipeline.stages.attempts.attempts import Attempts
-from rag_eval_pipeline.stages.attempts.steps import ask_target, map_uploads
+from rag_eval_pipeline.stages.attempts.attempts import Attempts, ask_target, map_uploads
 from rag_eval_pipeline.stages.deciding.baselines import baseline_file
 from rag_eval_pipeline.stages.deciding.comparison import compare_commit
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import score_layer
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, score_layer
 from rag_eval_pipeline.stages.graph.observer import GraphObserver
 from rag_eval_pipeline.stages.publish.report import (
     build_report,
     publish_report,
 )
-from rag_eval_pipeline.stages.results import StageResult
+from rag_eval_pipeline.stages.results import (
+    ComparisonResult,
+    RepliesResult,
+    ReportResult,
+    ScoresResult,
+    StageResult,
+    Table,
+    answers_table,
+    retrieval_table,
+)
 from rag_eval_pipeline.stages.suite.cases import load_cases
 from rag_eval_pipeline.stages.suite.corpus import read_corpus
 from rag_eval_pipeline.stages.suite.ground_truth import ReferenceWriter, build_ground_truth
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.suite.suite import load_suite
-from rag_eval_pipeline.stages.tables import Table, answers_table, retrieval_table
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.verdict.baseline_file import load_baseline
 
@@ -81,20 +87,20 @@ class Pipeline:
         self._scorers: dict[tuple[str | None, str], Scorer] = {}
 
     def corpus(self) -> results.CorpusResult | None:
-        """The work tree's. It is read once, though `check` comes before the steps."""
+        """The work tree's corpus. It is read once, though `check` comes before the steps."""
         if self.plan.corpus and self._corpus is None:
             self._corpus = read_corpus(self.workspace, self.plan, self.plan.corpus)
         return self._corpus
 
     def cases(self, corpus: results.CorpusResult | None) -> results.CasesResult | None:
-        """The work tree's, checked against `corpus`. A suite without a target has none."""
+        """The work tree's cases, checked against `corpus`. A suite without a target has none."""
         key = corpus.content if corpus else None
         if self.plan.target and key not in self._cases:
             self._cases[key] = load_cases(self.workspace, self.plan, corpus)
         return self._cases.get(key)
 
     def scorer(self, inputs: Inputs | None = None) -> Scorer:
-        """For the suite that a step's inputs hold; without any, for the work tree's."""
+        """A scorer of the corpus and cases in a step's `inputs`, or else of the work tree's."""
         inputs = {"cases": self.cases(self.corpus())} if inputs is None else inputs
         key: tuple[str | None, str] = None, ""
         if cases := inputs.get("cases"):
@@ -287,3 +293,46 @@ def _findings(pipeline: Pipeline, commit: Commit, inputs: Inputs) -> SuiteReport
 
 def _layers(inputs: Inputs) -> list[results.ScoresResult]:
     return [inputs[name] for name in ("retrieval_metrics", "answer_metrics") if name in inputs]
+
+
+def find_problem(pipeline: Pipeline, result: StageResult, inputs: Inputs) -> str | None:
+    """Why the step went wrong, even if it has a result; only for what also stops the run."""
+    match result:
+        case StageResult(error=str(error)):
+            return error
+        case RepliesResult(attempt=attempt) if attempt and attempt.errors:
+            attempts = pipeline.scorer(inputs).attempts
+            cases = attempts.suite.cases
+            outcomes = attempts.replies(attempt).of(cases)
+            failed = {
+                id_: outcome.error
+                for id_, own in outcomes.items()
+                for outcome in own
+                if outcome.error
+            }
+            return _beyond_allowance(pipeline, failed, len(cases), "got no reply")
+        case ScoresResult() if any(metric.errors for metric in result.metrics.values()):
+            rows = result.table.select(["case_id", "status", "note"]).to_pylist()
+            failed = {row["case_id"]: row["note"] for row in rows if row["status"] == "error"}
+            count = len(pipeline.workspace.open_archive().cases(result.labels))
+            return _beyond_allowance(pipeline, failed, count, "could not be scored")
+        case ComparisonResult():
+            return " ".join(result.errors) or None
+        case ReportResult():
+            return _why_it_stops(result.summary)
+    return None
+
+
+def _beyond_allowance(
+    pipeline: Pipeline, failed: dict[str, str], cases: int, what: str
+) -> str | None:
+    if len(failed) <= pipeline.plan.config.errors_allowed(cases):
+        return None
+    first, reason = next(iter(failed.items()))
+    return f"{len(failed):,} of {counted(cases, 'case')} {what}. '{first}': {reason}"
+
+
+def _why_it_stops(summary: SuiteSummary) -> str | None:
+    gates = (gate for gate in summary.gates if gate.stops_the_run)
+    reasons = summary.errors or [f"{gate.name}: {gate.message}" for gate in gates]
+    return "\n".join([f"Verdict: {summary.verdict}.", *reasons]) if reasons else None

@@ -118,7 +118,7 @@ class Workspace:
         return resolve_commit(self.repository, ref) if ref else self.work_tree
 
     def history(self, suite: str, records: Records | None = None) -> History:
-        """As the ledger has it at this moment."""
+        """The suite's history, as the ledger has it at this moment."""
         ledger = Ledger(self.open_store(), suite, records)
         return read_history(self.config, self.repository, ledger, self.open_archive())
 

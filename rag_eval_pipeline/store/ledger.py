@@ -166,7 +166,7 @@ class Standing:
 
     @cached_property
     def failures(self) -> list[Entry]:
-        """Those that nothing has overturned."""
+        """The failed runs that nothing has overturned."""
         others = [entry for entry in self.verdicts if entry.state != "fail"]
         return [
             failure
@@ -187,7 +187,7 @@ class Standing:
 
     @property
     def usable(self) -> bool:
-        """Whether it has replies that can be compared with."""
+        """Whether the commit has replies that can be compared with."""
         return bool(self.verdicts or self.acceptance)
 
     @property
@@ -251,7 +251,7 @@ class Records:
                 list(readers.map(self._read, lacking))
 
     def __call__(self, entry: Entry) -> Record:
-        """It lists only the main report file. One that cannot be read is blank."""
+        """The entry's record, with only its main report file. An unreadable record is blank."""
         if entry.key not in self.known:
             self.fetch([entry])
         return self.known.get(entry.key, _UNREADABLE)
@@ -282,7 +282,7 @@ class Ledger:
         return self._follow(lambda name: f"{LEDGER}/{name}/{_FORMERLY}")[0]
 
     def standings(self) -> dict[str, Standing]:
-        """As the runs recorded them. `history` has what they are now."""
+        """The standings as the runs recorded them. `history` has what they are now."""
         return self.listing().standings
 
     def listing(self) -> Listing:
@@ -303,7 +303,7 @@ class Ledger:
     def add(
         self, commit: str, state: State, role: Role, record: Record, seen: Sequence[Entry] = ()
     ) -> None:
-        """It sorts after the entries `seen`, whatever this machine's clock says."""
+        """Write an entry that sorts after those `seen`, whatever this machine's clock says."""
         name = unique_name(after=[entry.name for entry in seen])
         key = f"{LEDGER}/{self._suite}/{commit}/{name}.{state}.{role}.json"
         write_document(self._store, key, record)

@@ -41,7 +41,7 @@ from rag_eval_pipeline.records import (
     digest,
 )
 from rag_eval_pipeline.store.documents import FORMAT, encode_document
-from rag_eval_pipeline.verdict.case_changes import labels_of, reworded_cases
+from rag_eval_pipeline.verdict.changes import labels_of, reworded_cases
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.fitness import common_fields
 
@@ -88,7 +88,7 @@ class _File(msgspec.Struct, kw_only=True):
 
 
 def render_baseline(yardstick: Yardstick, side: Side) -> bytes:
-    """It holds no commit, time or latency, so an unchanged system gives an unchanged file."""
+    """The file's bytes. With no commit, time or latency, an unchanged system changes none."""
     metrics = [metric for metric in yardstick.metrics if metric.family != "speed"]
     entries = {}
     for case in sorted(yardstick.cases, key=lambda case: case.id):

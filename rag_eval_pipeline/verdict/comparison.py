@@ -12,9 +12,8 @@ from rag_eval_pipeline.metrics.base import SPENT, Metric
 from rag_eval_pipeline.metrics.refusals import is_refusal
 from rag_eval_pipeline.records import Case, Reply, Request, Score
 from rag_eval_pipeline.store.ledger import Steadiness
-from rag_eval_pipeline.verdict.case_changes import labels_of
+from rag_eval_pipeline.verdict.changes import ReplyChanges, labels_of
 from rag_eval_pipeline.verdict.pairs import Extra, MetricChange, Pairs, pair_scores
-from rag_eval_pipeline.verdict.reply_changes import ReplyChanges
 from rag_eval_pipeline.verdict.statistics import Group, group_of
 from rag_eval_pipeline.verdict.steadiness import differ, is_steady, redrawn_cases
 
@@ -31,7 +30,7 @@ class Yardstick:
     limited: bool = False
     # The hash of `cases` in the store.
     labels: str = ""
-    # Those of today's corpus, where the suite has one.
+    # The ids of today's corpus, where the suite has one.
     document_ids: Collection[str] = ()
     # What earlier runs have shown of the system.
     steadiness: Steadiness = field(default_factory=Steadiness)
@@ -82,7 +81,7 @@ class Side:
     asked_today: Mapping[str, int] = field(default_factory=dict)
     doubted: Collection[str] = ()
     drifted: Collection[str] = ()
-    # Asked today, it has lost nearly all of its level.
+    # Asked today, the side has lost nearly all of its level.
     is_down: bool = False
     # Of an anchor: the metrics, and the gates without one, that it holds. None is all of them.
     holds: Collection[str] | None = None
@@ -277,7 +276,7 @@ class Pairing:
 
 
 def has_tag(case: Case, tag: str) -> bool:
-    """Whatever its case, since people write both `Critical` and `critical`."""
+    """In upper or lower case alike, since people write both `Critical` and `critical`."""
     return any(own.strip().casefold() == tag.strip().casefold() for own in case.tags)
 
 

@@ -83,7 +83,7 @@ class Move:
 
     @cached_property
     def looks_real(self) -> bool:
-        """Whether more replies might well show that it broke, or was mended."""
+        """Whether more replies might well show that the case broke, or was mended."""
         if not self.varies:
             return bool(self.drop)
         old, new = (self._count(side)[0] / len(side) for side in (self.before, self.after))
@@ -126,7 +126,7 @@ class Sorting:
         self.confirmed = [move for move in real if move.drop > 0 and self.p_value <= level]
         self.better = [move for move in reversed(real) if move.drop < 0]
         settled = {move.id for move in (*self.confirmed, *self.better)}
-        # Those that may yet turn out to be real, largest move first.
+        # The moves that may yet turn out to be real, the largest first.
         undecided = (move for move in self.moved if move.id not in settled and move.looks_real)
         self.open = sorted(undecided, key=lambda move: -abs(move.drop))
         least = _LARGE_MOVE * self.reach * self.is_noisy
@@ -139,7 +139,7 @@ class Sorting:
         self.churn = sum(gain**2 for gain in gains) + sum(move.drop**2 for move in redrawn) / 2
 
     def _came_again(self) -> bool:
-        """Whether earlier runs have shown it to be steady, or this one has asked enough again."""
+        """Whether earlier runs showed the system to be steady, or this run asked enough again."""
         pairs = self.pairs
         sample = min(len(self.moves) - sum(move.id in pairs.redrawn for move in self.moves), SAMPLE)
         again = max(sum(len(move.after) > 1 for move in self.moves), len(pairs.extra[1].cases))
@@ -178,7 +178,7 @@ class Sorting:
         return fmean(whole.drops) + half + math.sqrt(half**2 + z_squared * variance)
 
     def _log_evidence(self) -> float:
-        """That any case broke. Groups multiply; the cases of one are averaged."""
+        """The log of the evidence that any case broke: averaged in a group, multiplied across."""
         units = self.pairs.units or [[place] for place in range(len(self.moves))]
         picked = [[at for at in unit if self.moves[at].was_worse_at_first] for unit in units]
         share = min(0.5, 2 / max(sum(map(bool, picked)), 1))

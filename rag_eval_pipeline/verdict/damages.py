@@ -133,7 +133,7 @@ def example_of(pattern: str) -> str:
 
 
 def _character_for(atom: str) -> str:
-    """One that a literal, an escape or a class matches; none for an anchor such as ^."""
+    """A character that a literal, an escape or a class matches; none for an anchor such as ^."""
     import regex
 
     written = atom + codecs.decode(atom.encode("ascii", "ignore"), "raw_unicode_escape", "ignore")

@@ -191,9 +191,9 @@ def _anchored(
 def _gate_result(
     gate: Gate, pairing: Pairing, anchored: Sequence[Pairing], said: list[str]
 ) -> GateResult | None:
-    """Each rule against the baseline, and those on drops against the anchors. Adds to `said`.
+    """Apply each rule against the baseline, and rules on drops against the anchors too.
 
-    None for a default gate that has nothing to hold.
+    Notices are added to `said`. Returns None for a default gate that has nothing to hold.
     """
     has_baseline = pairing.before is not _NO_BASELINE
     if has_only_blind_filters(gate, pairing):

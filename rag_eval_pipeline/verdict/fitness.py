@@ -29,7 +29,7 @@ def fields_of(reply: Reply | None) -> Iterator[tuple[str, bool]]:
 
 
 def common_fields(side: Side) -> list[str]:
-    """Those that some reply has, and none lacks."""
+    """The fields that some reply has, and no reply lacks."""
     seen = {pair for reply in side.replies.values() for pair in fields_of(reply)}
     return sorted(name for name, given in seen if given and (name, False) not in seen)
 

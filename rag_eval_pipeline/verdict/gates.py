@@ -175,7 +175,7 @@ class Rule(ABC):
         return []
 
     def could_fail(self, gate: Gate, pairs: Pairs) -> bool:
-        """Whether it would fail if every case that scores in `pairs.before` broke."""
+        """Whether the gate would fail if every case that scores in `pairs.before` broke."""
         return True
 
     def doubt(self, gate: Gate, pairing: Pairing) -> Doubt | None:

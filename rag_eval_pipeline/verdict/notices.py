@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
 
 from rag_eval_pipeline.errors import counted, some_of
-from rag_eval_pipeline.metrics.base import Metric
 from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.gates import Gate, GateResult
 
 _LISTED = 10
-# How far under main's best a commit is said to be: on any evidence, and on strong evidence.
-_FAR, NEAR, _STRONG = 0.15, 0.05, 0.001
 
 
 def golden_set_notices(pairing: Pairing) -> Iterator[str]:
@@ -77,15 +73,3 @@ def toothless_notices(gates: Sequence[Gate], pairing: Pairing, whose: str) -> It
                     f"({fmean(map(fmean, pairs.before)):.4f}) that no drop from it could fail "
                     f"'{gate.name}'. Check the corpus, the ids and the target."
                 )
-
-
-def below_best_notice(pairing: Pairing, metric: Metric[Any]) -> Iterator[str]:
-    """For drops that no gate saw: small ones after an improvement, or under a looser gate."""
-    pairs, reach = pairing.pairs(metric), (metric.highest or 0) - metric.lowest
-    gap = fmean(pairs.drops) if pairs.ids else 0
-    if gap >= _FAR * reach or (gap >= NEAR * reach and pairs.p_value(1)[0] <= _STRONG):
-        yield (
-            f"{metric.name} is worse by {gap:.4f} than the level that {pairing.before.name[:10]} "
-            f"reached, over {counted(len(pairs.ids), 'case')}, and nobody has accepted that. "
-            "Mend it, or run: rag-eval baseline accept HEAD --reason '…'."
-        )

@@ -162,7 +162,7 @@ class Pairs:
         return not self.clearly_no_drop and self.p_value(1)[0] <= level
 
     def p_value(self, gates: int) -> tuple[float, float]:
-        """That the mean has dropped, and the level to hold that to among so many gates."""
+        """The p-value that the mean has dropped, and its level among so many `gates`."""
         p_value, level = self._test
         return p_value, level / gates
 

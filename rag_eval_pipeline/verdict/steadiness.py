@@ -30,7 +30,7 @@ def is_noisy(known: Steadiness, metric: str) -> bool:
 
 
 def flaky_cases(known: Steadiness) -> set[str]:
-    """Those that varied more than once, and in a good part of the runs."""
+    """The cases that varied more than once, and in at least a third of the runs."""
     return {id_ for id_, count in known.varied.items() if count >= max(2, known.runs / 3)}
 
 

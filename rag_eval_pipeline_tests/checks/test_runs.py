@@ -11,7 +11,7 @@ import yaml
 
 from rag_eval_pipeline import RagEvalError, evaluate
 from rag_eval_pipeline.config import bundled_config_path, load_config
-from rag_eval_pipeline.defs.checks import check_specs
+from rag_eval_pipeline.defs.verdicts import check_specs
 from rag_eval_pipeline.stages.suite.plan import plan_suites
 from rag_eval_pipeline_tests.support.histories import History
 from rag_eval_pipeline_tests.support.json_server import JsonServer

@@ -2,7 +2,7 @@ import pytest
 
 from rag_eval_pipeline.models.languages import language_of
 from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.stages.suite.language import steady_language
+from rag_eval_pipeline.stages.suite.models import steady_language
 from rag_eval_pipeline.store.folder import FolderStore
 
 ENGLISH = [f"When does pool number {n} open in the morning?" for n in range(10)]

@@ -3,7 +3,7 @@ import math
 import pyarrow as pa
 import pytest
 
-from rag_eval_pipeline.stages.tables import _table
+from rag_eval_pipeline.stages.results import _table
 
 COLUMNS = {
     "text": (pa.string(), ["", None, "é𝄞\0", "tea"]),

@@ -14,7 +14,7 @@ import pytest
 
 from rag_eval_pipeline.defs.resources import _Stored
 from rag_eval_pipeline.records import Case, Document, Outcome
-from rag_eval_pipeline.stages.tables import read_scores
+from rag_eval_pipeline.stages.results import read_scores
 from rag_eval_pipeline.store.attempts import finished_attempts
 from rag_eval_pipeline.store.documents import read_document
 from rag_eval_pipeline.store.folder import FolderStore

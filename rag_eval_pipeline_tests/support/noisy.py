@@ -11,7 +11,7 @@ from rag_eval_pipeline.store.ledger import Steadiness
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.decide import decide
 from rag_eval_pipeline.verdict.drift import OWN, Batch, with_batches
-from rag_eval_pipeline.verdict.gains import has_gained
+from rag_eval_pipeline.verdict.levels import has_gained
 from rag_eval_pipeline.verdict.rounds import confirm, default_calls, learned, needs_own_repeats
 from rag_eval_pipeline.verdict.rules.default import default_gates
 from rag_eval_pipeline.verdict.rules.table import make_gate, sharing_false_alarms

@@ -1,7 +1,7 @@
 import pytest
 
 from rag_eval_pipeline.records import Case, Reply, Source
-from rag_eval_pipeline.verdict.reply_changes import reply_changes
+from rag_eval_pipeline.verdict.changes import reply_changes
 
 
 def reply(ids, answer="At seven.", abstained=None):

@@ -20,6 +20,7 @@ from rag_eval_pipeline.records import Outcome, Request, digest
 from rag_eval_pipeline.stages.attempts.asking import Asking, requests_for
 from rag_eval_pipeline.stages.attempts.replies import Replies
 from rag_eval_pipeline.stages.attempts.system import System
+from rag_eval_pipeline.stages.results import MappingResult, RepliesResult, mapping_table
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Workspace
@@ -32,7 +33,7 @@ class Observer(Protocol):
     """Looks at a commit's graph while its system runs. The step table supplies it."""
 
     def why_todays(self, commit: Commit) -> str | None:
-        """Why it would see today's graph, whichever commit was named."""
+        """Why the graph would be today's whichever commit was named, or None if it would not."""
 
     def has_seen(self, commit: Commit) -> bool: ...
 
@@ -60,7 +61,10 @@ class Pool:
 
 
 class Attempts:
-    """It never files today's replies under a past commit, unless the run itself names that one."""
+    """Asks a suite's target, and finds earlier attempts in the store.
+
+    Today's replies are never filed under a past commit, unless the run itself names that commit.
+    """
 
     def __init__(
         self, workspace: Workspace, suite: Suite, models: SuiteModels, observer: Observer | None
@@ -76,7 +80,7 @@ class Attempts:
         self._replies: dict[str, Replies] = {}
 
     def system(self, commit: Commit) -> System:
-        """It is started on first use, and stopped by `release` or with the workspace."""
+        """The commit's system. Once started, it runs until `release` or the workspace's end."""
         if commit not in self._systems:
             suite, llm = self.suite, self.models.open_llm()
             system = System(self.workspace, suite.plan, commit, suite.corpus, suite.k, llm)
@@ -330,3 +334,35 @@ class Attempts:
             f"corpus, so they cannot be retrieved: {some_of(lacking)}."
         )
         return [warning] if lacking else []
+
+
+def map_uploads(attempts: Attempts, commit: Commit) -> MappingResult:
+    """Start the commit's system, give it the corpus, and learn its ids."""
+    if attempts.workspace.options.rescore:
+        attempt = attempts.to_rescore(commit)
+        return MappingResult(corpus=attempt.corpus, binding=attempt.binding, index=attempt.index)
+    system = attempts.check(commit)
+    prepared, exports = system.prepare(), {}
+    for name, content in prepared.exports.items():
+        key = f"exports/{attempts.suite.plan.name}/{name}"
+        attempts.store.put(key, content)
+        exports[name] = attempts.store.location(key)
+    held = [document.id for document in system.read_documents() or ()]
+    return MappingResult(
+        corpus=system.read_corpus(),
+        binding=prepared.binding,
+        index=prepared.index,
+        counts={"documents": len(held), **prepared.counts},
+        exports=exports,
+        table=mapping_table({id_: id_ for id_ in held} if prepared.ids is None else prepared.ids),
+    )
+
+
+def ask_target(attempts: Attempts, commit: Commit) -> RepliesResult:
+    rescored = attempts.workspace.options.rescore
+    try:
+        attempt = attempts.to_rescore(commit) if rescored else attempts.ask(commit)
+    finally:
+        # Scoring may take a while, and needs the memory more than the target does.
+        attempts.release(commit)
+    return RepliesResult(attempt=attempt, rescored=rescored, warnings=list(attempt.warnings))

@@ -69,9 +69,9 @@ class Replies:
 class Translation:
     # Only the ids that change.
     ids: dict[str, str] = field(default_factory=dict)
-    # Those of them that `id_map` rewrote.
+    # The returned ids that `id_map` rewrote.
     by_rule: set[str] = field(default_factory=set)
-    # Those of them that were matched by path or file name, which is a guess.
+    # The returned ids that were matched by path or file name, which is a guess.
     by_path: dict[str, str] = field(default_factory=dict)
     # The attempt's documents that have another id today.
     renames: dict[str, str] = field(default_factory=dict)
@@ -143,7 +143,7 @@ def _matched_by_path(
     corpus_ids: Collection[str] | None,
     labels: set[str],
 ) -> dict[str, str]:
-    """Only where one form is used throughout, and each match is the only one."""
+    """Returned paths to ids, where one form is used throughout and each match is unique."""
     matches: Mapping[str, Sequence[str]]
     if attempt.corpus and corpus_ids is not None:
         unknown = [id_ for id_ in returned if id_ not in corpus_ids]

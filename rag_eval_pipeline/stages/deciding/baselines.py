@@ -93,7 +93,9 @@ def baseline_file(plan: SuitePlan, chosen: str | None = None) -> Path | None:
 
 
 def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None = None) -> HeldTo:
-    """It only reads. `current` is the commit's attempt; of several systems, the like one serves.
+    """What the commit is held to. Nothing is asked or written.
+
+    Where an earlier commit ran against several systems, the one like `current`'s is taken.
 
     Raises LostError if the replies of the baseline or of an anchor are gone.
     """
@@ -232,7 +234,7 @@ def _add_anchors(
                 _filling(attempts, held, map(level, (s for _, s in bar.golden_sets)))
             )
         except LostError:
-            # A change is not held to them, so it has lost only a remark.
+            # A change is not held to the anchors, so their loss costs only a remark.
             if is_watched:
                 raise
         held.anchors_bind = is_watched
@@ -253,7 +255,7 @@ def _add_anchors(
 
 
 def _filling(attempts: Attempts, held: HeldTo, pools: Iterator[Pool]) -> Iterator[Pool]:
-    """Only as many as it takes to anchor each case that the baseline was asked."""
+    """The fewest of `pools` that give an anchor to each case that the baseline was asked."""
 
     def asked(pool: object) -> set[str]:
         stored = pool.attempts if isinstance(pool, Pool) else ()
@@ -319,7 +321,10 @@ def _missing_start(attempts: Attempts, held: HeldTo) -> str | None:
 
 
 def _may_ask(attempts: Attempts, *, unless_refused: bool = False) -> bool:
-    """By default where the target has `launch`; with `unless_refused`, wherever it can be."""
+    """Whether earlier commits may be asked: by default, only where the target has `launch`.
+
+    With `unless_refused`, any target that follows the commit may, unless the suite forbids it.
+    """
     options, plan = attempts.workspace.options, attempts.suite.plan
     if (wish := plan.config.baseline.evaluate) is None:
         launches = getattr(plan.target and plan.target.options, "launch", None) is not None
@@ -328,7 +333,7 @@ def _may_ask(attempts: Attempts, *, unless_refused: bool = False) -> bool:
 
 
 def _was_asked(attempts: Attempts, sha: str) -> bool:
-    """Whether it has complete replies, though no run has given it a verdict."""
+    """Whether the commit has complete replies, even if no run has given it a verdict."""
     wish = attempts.suite.plan.config.baseline.evaluate
     return (
         wish is not False

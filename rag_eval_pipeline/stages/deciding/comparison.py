@@ -12,26 +12,25 @@ from rag_eval_pipeline.reports.case_rows import earlier_row
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo, ask_what_is_missing
 from rag_eval_pipeline.stages.deciding.confirming import AskedAgain, ask_again
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import adopt_layers
-from rag_eval_pipeline.stages.deciding.sides import Contest, Remarks, sides_of
-from rag_eval_pipeline.stages.deciding.standing import (
+from rag_eval_pipeline.stages.deciding.recording import (
     answer_earlier_failures,
     footing_of,
+    former_gates,
+    terms_of,
     with_onsets,
 )
-from rag_eval_pipeline.stages.deciding.terms import former_gates, terms_of
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, adopt_layers
+from rag_eval_pipeline.stages.deciding.sides import Contest, Remarks, sides_of
 from rag_eval_pipeline.stages.deciding.unlabelled import unlabelled_results
-from rag_eval_pipeline.stages.results import ComparisonResult, ScoresResult
+from rag_eval_pipeline.stages.results import ComparisonResult, ScoresResult, changes_table
 from rag_eval_pipeline.stages.run_options import running_in_ci
-from rag_eval_pipeline.stages.tables import changes_table
 from rag_eval_pipeline.store.attempts import Manifest, manifest_key
+from rag_eval_pipeline.verdict.changes import reply_changes
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.decide import Decision, Unlabelled, decide
 from rag_eval_pipeline.verdict.diagnosis import diagnose
 from rag_eval_pipeline.verdict.gates import Gate
 from rag_eval_pipeline.verdict.patterns.search import find_patterns
-from rag_eval_pipeline.verdict.reply_changes import reply_changes
 
 
 def reach_verdict(

@@ -13,9 +13,8 @@ from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.records import Request
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.attempts.replies import slot_of
-from rag_eval_pipeline.stages.deciding.additions import comparison_name
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
-from rag_eval_pipeline.stages.deciding.sides import Contest
+from rag_eval_pipeline.stages.deciding.sides import Contest, comparison_name
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.store.attempts import Addition, Manifest, write_manifest
 from rag_eval_pipeline.store.documents import unique_name

@@ -139,7 +139,7 @@ class _DashboardIndex(msgspec.Struct):
 
 
 def rebuild_dashboard(workspace: Workspace) -> str:
-    """Returns its key. Raises StoreError where the store cannot be listed or written.
+    """Returns the page's key. Raises StoreError where the store cannot be listed or written.
 
     Whoever writes last then finds the ledger as the page shows it, or writes again. So runs
     that finish together need no lock, and lose no entry.

@@ -35,12 +35,11 @@ from rag_eval_pipeline.reports.model import (
     WithoutHistory,
 )
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
-from rag_eval_pipeline.stages.deciding.scorer import Scorer
-from rag_eval_pipeline.stages.deciding.scoring import adopt_layers
+from rag_eval_pipeline.stages.deciding.scorer import Scorer, adopt_layers
 from rag_eval_pipeline.stages.publish.keyword_search import KeywordSearch
 from rag_eval_pipeline.stages.results import ComparisonResult, ScoresResult, StageResult
 from rag_eval_pipeline.store.attempts import Manifest
-from rag_eval_pipeline.verdict.advice.items import advise
+from rag_eval_pipeline.verdict.advice import advise
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick
 from rag_eval_pipeline.verdict.diagnosis import diagnose
 from rag_eval_pipeline.verdict.fitness import Voided, without
@@ -196,7 +195,7 @@ def _add_comparison(
 
 
 def _target_tokens(outcomes: Iterable[Outcome]) -> dict[str, int]:
-    """Where the target reports them."""
+    """The tokens that the target spent, where it reports them."""
     spent: Counter[str] = Counter()
     for outcome in outcomes:
         for kind in ("input_tokens", "output_tokens"):

@@ -203,7 +203,7 @@ _MOST_FILES = 100
 def describe_baseline(
     store: Store, repository: Repository | None, suite: str, commit: Commit, summary: SuiteSummary
 ) -> None:
-    """Add them to `summary`. What a shallow clone does not hold is left empty."""
+    """Add the baseline's subject, report and changed files, as far as this clone holds them."""
     baseline = summary.baseline_sha
     if baseline is None:
         return

@@ -17,7 +17,7 @@ from rag_eval_pipeline.verdict.decide import Decision
 
 
 def outdated_reports(store: Store, history: History) -> Iterator[tuple[SuiteReport, Record]]:
-    """Each as it should read now, with the record of the run that it is about."""
+    """Each outdated report as it should read now, with the record of its run."""
     for sha, (row, _) in history.rows.items():
         entry = row.standing.decisive
         if entry is None or row.standing.acceptance or not row.standing.record(entry).level:

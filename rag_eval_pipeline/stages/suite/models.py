@@ -1,12 +1,15 @@
-"""A suite's language model, judge and assessor, as flags, variables and configuration name them."""
+"""A suite's language model, judge and assessor, as its configuration and language choose them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
 
+import msgspec
+
 from rag_eval_pipeline.config import AssessorConfig, SuiteConfig
-from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.errors import ConfigError, StoreError
 from rag_eval_pipeline.llm.model import LanguageModel
 from rag_eval_pipeline.llm.provider import Block, make_provider, overlaid
 from rag_eval_pipeline.metrics.assessors import LocalAssessor, ModelAssessor
@@ -17,9 +20,10 @@ from rag_eval_pipeline.metrics.model_judge import ModelJudge
 from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.models.languages import language_of
 from rag_eval_pipeline.options import parse_options
-from rag_eval_pipeline.records import Case
-from rag_eval_pipeline.stages.suite.language import case_texts, steady_language
+from rag_eval_pipeline.records import Case, digest
 from rag_eval_pipeline.stages.workspace import Workspace, once
+from rag_eval_pipeline.store.base import Store
+from rag_eval_pipeline.store.documents import FORMAT, read_document, write_document
 
 _NAME_ONE = "Set 'llm' in the configuration, or pass --provider."
 
@@ -51,14 +55,14 @@ class SuiteModels:
 
     @once
     def find_language(self) -> str:
-        """That of the cases, as an ISO code."""
+        """The language of the cases, as an ISO code."""
         if self._are_the_suites:
             return steady_language(self._workspace.open_store(), self._entry, self._cases)
         return language_of(case_texts(self._cases))
 
     @once
     def open_llm(self) -> LanguageModel | None:
-        """None unless a provider is named."""
+        """The suite's language model, or None if no provider is named."""
         return self._open(self._llm_block, self._configured("llm")[1])
 
     @once
@@ -199,3 +203,30 @@ class SuiteModels:
 
 def _is_local(provider: object) -> bool:
     return str(provider).casefold() == LOCAL
+
+
+class _Named(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    language: str
+    # A hash of the texts that it was named for.
+    texts: str
+
+
+def steady_language(store: Store, suite: str, cases: Sequence[Case]) -> str:
+    """The store remembers it, so that a few new cases cannot change a suite's models.
+
+    Replies have no say: a commit that answers in the wrong language must score worse.
+    """
+    key, texts, earlier = f"languages/{suite}.json", case_texts(cases), None
+    with suppress(StoreError):
+        earlier = read_document(store, key, _Named)
+    if earlier and earlier.texts == digest(texts):
+        return earlier.language
+    language = language_of(texts, earlier.language if earlier else None)
+    with suppress(StoreError):
+        write_document(store, key, _Named(language=language, texts=digest(texts)))
+    return language
+
+
+def case_texts(cases: Sequence[Case]) -> list[str]:
+    return [" ".join([case.question, *case.answers[:1]]) for case in cases]

@@ -42,7 +42,7 @@ class SuitePlan:
     cases: CasesOptions | None
     # None in a suite that only checks a graph.
     target: TargetPlan | None
-    # Those that the configuration names, under `metrics` or in a gate.
+    # The metrics that the configuration names, under `metrics` or in a gate.
     metrics: Mapping[str, Metric[Any]]
     gates: Sequence[Gate]
     graph: GraphOptions | None = None
@@ -69,7 +69,7 @@ class SuitePlan:
 
     @property
     def follows_commit(self) -> bool:
-        """Otherwise the target is a deployed system, which answers alike for any commit."""
+        """Whether the replies depend on the commit. A deployed system answers alike for any."""
         return self.target is None or self.target.kind.follows_commit(self.target.options)
 
     @property
@@ -85,7 +85,7 @@ class SuitePlan:
 
     @property
     def has_default_gates(self) -> bool:
-        """Which they are depends on the labels, so `gates` does not list them."""
+        """Whether the default gates hold. They depend on the labels, so `gates` lists none."""
         return self.target is not None and "default" in self.config.gates
 
     def together(self, gates: Sequence[Gate]) -> list[Gate]:
@@ -114,7 +114,7 @@ class SuitePlan:
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        """Without `metrics`, both: the labels that will decide are not read yet."""
+        """The layers that are scored: both without `metrics`, as no label has been read yet."""
         if self.target is None:
             return ()
         used = {metric.layer for metric in self.metrics.values()}
@@ -225,7 +225,7 @@ def _priced(prices: object, where: str) -> Metric[Any]:
 
 
 def _targets(suite: SuiteConfig, where: str) -> Iterator[tuple[str, str, TargetPlan | None]]:
-    """Each with its variant and part. The suite's own come first."""
+    """Each target, after its variant and its part. The suite's own targets come first."""
     if suite.target is None:
         yield "", "", None
         return

@@ -34,7 +34,7 @@ class Suite:
     limited: bool
     # From the ids that the target returns to the corpus's.
     id_map: Translate
-    # Those that the labels call for, and those that the configuration names.
+    # The metrics that the labels call for, and those that the configuration names.
     metrics: Sequence[Metric[Any]]
 
     @property
@@ -42,7 +42,7 @@ class Suite:
         return self.gates_with(())
 
     def gates_with(self, metrics: Sequence[Metric[Any]]) -> list[Gate]:
-        """The plan's, the one that checks bring, and the default ones.
+        """The plan's gates, the gate that checks bring, and the default gates.
 
         `metrics` may add to the suite's own, as when reference answers have been written.
         """
@@ -83,7 +83,7 @@ def load_suite(
 
 
 def metrics_for(plan: SuitePlan, cases: Sequence[Case]) -> list[Metric[Any]]:
-    """Those named in the configuration and, without a `metrics` list, those the labels need.
+    """The metrics that the suite names and, without a `metrics` list, all that its labels need.
 
     Checks are run whatever the list says.
     """

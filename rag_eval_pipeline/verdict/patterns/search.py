@@ -17,7 +17,7 @@ from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.diagnosis import Documents
 from rag_eval_pipeline.verdict.gates import GateResult
 from rag_eval_pipeline.verdict.pairs import Pairs
-from rag_eval_pipeline.verdict.patterns import documents, passages, questions, steps
+from rag_eval_pipeline.verdict.patterns import kinds
 from rag_eval_pipeline.verdict.patterns.leads import (
     Compared,
     Lead,
@@ -29,22 +29,22 @@ from rag_eval_pipeline.verdict.patterns.leads import (
 
 # Causes come before their effects: shortened documents also give shorter passages, and refusals.
 _SEARCHES = (
-    steps.changed_tools,
-    documents.left_the_corpus,
-    questions.only_these_changed,
-    passages.only_the_start,
-    passages.cut_evidence,
-    passages.shorter_passages,
-    passages.empty_results,
-    passages.fewer_passages,
-    documents.crowding_document,
-    documents.no_longer_returned,
-    documents.new_documents,
-    documents.edited_documents,
-    questions.refusals,
-    questions.filters_and_history,
-    questions.tags,
-    questions.long_documents,
+    kinds.changed_tools,
+    kinds.left_the_corpus,
+    kinds.only_these_changed,
+    kinds.only_the_start,
+    kinds.cut_evidence,
+    kinds.shorter_passages,
+    kinds.empty_results,
+    kinds.fewer_passages,
+    kinds.crowding_document,
+    kinds.no_longer_returned,
+    kinds.new_documents,
+    kinds.edited_documents,
+    kinds.refusals,
+    kinds.filters_and_history,
+    kinds.tags,
+    kinds.long_documents,
 )
 # For each of a lead's two tests. benchmarks/patterns.py measures all the leads together.
 _LEVEL = 0.02

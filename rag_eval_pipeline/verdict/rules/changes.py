@@ -15,8 +15,13 @@ from rag_eval_pipeline.verdict.comparison import Pairing
 from rag_eval_pipeline.verdict.confirmation import Sorting
 from rag_eval_pipeline.verdict.gates import Doubt, Gate, GateResult, Rule, worst
 from rag_eval_pipeline.verdict.pairs import Pairs
-from rag_eval_pipeline.verdict.rules.confirmed import Ruling, Look, Margins
-from rag_eval_pipeline.verdict.rules.drops import INSTEAD, max_drop_result
+from rag_eval_pipeline.verdict.rules.drops import (
+    INSTEAD,
+    Look,
+    Margins,
+    RuleOutcome,
+    max_drop_result,
+)
 from rag_eval_pipeline.verdict.statistics import FALSE_ALARMS, count_units
 
 _ALWAYS_FEW, _MOST_STRANDED = 2, 0.1
@@ -73,17 +78,17 @@ class ChangeRule(Rule):
         pairs = self.pairs(gate, pairing, reworded=bool(pairing.before.reworded))
         return self._finding(gate, pairing, pairs).doubt if pairs.ids else None
 
-    def _finding(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
+    def _finding(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> RuleOutcome:
         if (key := (id(gate), type(self), len(pairs.ids))) not in pairing.memo:
             pairing.memo[key] = self.confirmed(gate, pairing, pairs)
-        return cast(Ruling, pairing.memo[key])
+        return cast(RuleOutcome, pairing.memo[key])
 
     @abstractmethod
     def unconfirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> GateResult:
         """From the first pass alone."""
 
     @abstractmethod
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> RuleOutcome:
         """With the replies that `confirm` has added so far."""
 
 
@@ -100,7 +105,7 @@ class MaxWorse(ChangeRule):
 
     keys = ("max_worse",)
 
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> RuleOutcome:
         return look_at(gate, pairing, pairs).max_worse()
 
     def could_fail(self, gate: Gate, pairs: Pairs) -> bool:
@@ -124,7 +129,7 @@ class MaxDrop(ChangeRule):
     keys = ("max_drop",)
     is_tested = True
 
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> RuleOutcome:
         return look_at(gate, pairing, pairs).max_drop(Margins.of(gate.config.max_drop or 0.0))
 
     def check(self, gate: Gate, cases: Sequence[Case], min_grade: int, repeats: int) -> list[str]:

@@ -17,8 +17,13 @@ from rag_eval_pipeline.verdict.confirmation import Move, moves_of, reach_of
 from rag_eval_pipeline.verdict.gates import Gate, GateResult
 from rag_eval_pipeline.verdict.pairs import Pairs
 from rag_eval_pipeline.verdict.rules.changes import ChangeRule, look_at
-from rag_eval_pipeline.verdict.rules.confirmed import Ruling, Margins
-from rag_eval_pipeline.verdict.rules.drops import chance_of, inconclusive_result, seen_drop
+from rag_eval_pipeline.verdict.rules.drops import (
+    Margins,
+    RuleOutcome,
+    chance_of,
+    inconclusive_result,
+    seen_drop,
+)
 from rag_eval_pipeline.verdict.statistics import FALSE_ALARMS, normal_quantile
 
 # As shares of the metric's scale. Where no case broke, a drop up to the first is let through.
@@ -45,7 +50,7 @@ class NoWorse(ChangeRule):
         is_answer = pairs.metric.layer == "answer"
         return pairs.only(set(pairs.ids) - refused) if refused and is_answer else pairs
 
-    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> Ruling:
+    def confirmed(self, gate: Gate, pairing: Pairing, pairs: Pairs) -> RuleOutcome:
         look = look_at(gate, pairing, pairs)
         peers = (pairing.pairs(metric) for metric in gate.peers)
         sortings = [

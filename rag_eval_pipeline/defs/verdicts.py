@@ -1,18 +1,30 @@
-"""Gates as asset checks. They sit on `report`, since a blocking check stops what is downstream."""
+"""How a verdict shows in Dagster: as asset checks, as a run's tags, and as a partition's colour.
+
+The checks sit on `report`, since a blocking check stops what is downstream.
+"""
 
 import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import dagster as dg
 
-from rag_eval_pipeline.defs.partitions import COMMITS
+from rag_eval_pipeline.defs.metadata import describe, report_links
+from rag_eval_pipeline.defs.partitions import COMMITS, PARTITION_SET
+from rag_eval_pipeline.defs.resources import QUIET_RUN
 from rag_eval_pipeline.errors import ConfigError
+from rag_eval_pipeline.git import Commit
 from rag_eval_pipeline.records import digest
+from rag_eval_pipeline.reports.headline import headline
 from rag_eval_pipeline.reports.model import SuiteSummary
+from rag_eval_pipeline.reports.wording import one_line
+from rag_eval_pipeline.stages.evaluation import Evaluation
+from rag_eval_pipeline.stages.pipeline import Pipeline
+from rag_eval_pipeline.stages.results import ReportResult
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
-from rag_eval_pipeline.verdict.gates import GateResult, worst
+from rag_eval_pipeline.verdict.gates import GateResult, Verdict, worst
 
 _EVALUATED, _DEFAULTS = "evaluated", "default_gates"
 _FIGURES = (
@@ -59,7 +71,7 @@ def refuse_edited_gates(definitions: dg.Definitions) -> None:
 
 
 def _spec(plan: SuitePlan, name: str, description: str, *, blocking: bool) -> dg.AssetCheckSpec:
-    """It has a result for each commit. Dagster calls that a preview; its version is pinned."""
+    """A check with a result for each commit. That is a preview, so Dagster's version is pinned."""
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
         return dg.AssetCheckSpec(
             name,
@@ -115,3 +127,72 @@ def _check_names(plan: SuitePlan) -> list[str]:
             name += "_"
         names.append(name)
     return names[2:]
+
+
+SUBJECT_TAG = "rag-eval/subject"
+VERDICT_TAG = "rag-eval/verdict"
+_NO_VERDICT = "none"
+
+
+def tag_start(
+    context: dg.AssetExecutionContext, evaluation: Evaluation, suite: str, commit: Commit
+) -> None:
+    """The subject. A retry also drops the verdict that it took over from the run before it."""
+    if evaluation.repository and commit.sha and SUBJECT_TAG not in _tags(context):
+        subject = one_line(evaluation.repository.subject(commit.sha), 100)
+        context.instance.add_run_tags(context.run.run_id, {SUBJECT_TAG: subject})
+    if VERDICT_TAG in context.run.tags:
+        tag_verdict(context, evaluation, suite, None)
+
+
+def tag_verdict(
+    context: dg.AssetExecutionContext, evaluation: Evaluation, suite: str, verdict: Verdict | None
+) -> None:
+    """With several suites, each has a tag of its own, and the run's is the worst of those."""
+    tags = {VERDICT_TAG: verdict or _NO_VERDICT}
+    if len(evaluation.config.suites) > 1:
+        tags = {f"{VERDICT_TAG}/{suite}": verdict or _NO_VERDICT}
+        known = _tags(context) | tags
+        each: list[Any] = [known[name] for name in known if name.startswith(f"{VERDICT_TAG}/")]
+        tags[VERDICT_TAG] = _NO_VERDICT if _NO_VERDICT in each else worst(each)
+    context.instance.add_run_tags(context.run.run_id, tags)
+
+
+def _tags(context: dg.AssetExecutionContext) -> dict[str, str]:
+    """The run's tags as they are now; `context.run` has only the tags that it started with."""
+    return dict((context.instance.get_run_by_id(context.run.run_id) or context.run).tags)
+
+
+def repaint(instance: dg.DagsterInstance, pipeline: Pipeline, result: ReportResult) -> None:
+    """Only a run can change a partition's colour, so this makes one that does nothing else."""
+    if not instance.has_dynamic_partition(PARTITION_SET, result.commit):
+        return
+    key, summary = dg.AssetKey([pipeline.plan.name, "report"]), result.summary
+    metadata, links = describe(result, pipeline), report_links(result, pipeline)
+
+    @dg.multi_asset(
+        name="restate_report",
+        specs=[dg.AssetSpec(key, partitions_def=COMMITS, skippable=True)],
+        check_specs=check_specs(pipeline.plan),
+    )
+    def restate() -> Iterator[Any]:
+        is_red = summary.verdict == "fail"
+        if is_red:
+            yield dg.AssetObservation(
+                key, headline(summary, result.commit), metadata, result.commit
+            )
+        else:
+            yield dg.MaterializeResult(asset_key=key, metadata=metadata)
+        for check in check_results(pipeline.plan, summary):
+            yield check.with_metadata({**check.metadata, **links})
+        if is_red:
+            raise dg.Failure(headline(summary, result.commit), links, allow_retries=False)
+
+    dg.materialize_to_memory(
+        [restate],
+        run_config=QUIET_RUN,
+        instance=instance,
+        partition_key=result.commit,
+        raise_on_error=False,
+        tags={VERDICT_TAG: summary.verdict, "dagster/max_retries": "0"},
+    )

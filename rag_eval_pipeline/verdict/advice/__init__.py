@@ -1,1 +1,0 @@
-"""Where the failing cases could be won. It is worked out from stored replies, and gates nothing."""
