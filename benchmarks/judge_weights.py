@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import judge_data as data
 from rag_eval_pipeline.metrics.local_judge import faithfulness
-from rag_eval_pipeline.metrics.local_judge.comparison import Comparison
+from rag_eval_pipeline.metrics.local_judge.comparison import PointComparison
 from rag_eval_pipeline.metrics.local_judge.correctness import examine, strongest
 from rag_eval_pipeline.metrics.local_judge.faithfulness import claims_of
 from rag_eval_pipeline.metrics.local_judge.question import Question
@@ -53,7 +53,7 @@ def fit_correctness(rows, kind, read) -> dict[str, dict[str, float]]:
     for row in rows:
         findings = strongest(examine(Question(row.question), *row.row[1:])).findings
         main = [finding for point, finding in findings if point.is_main]
-        if len(main) == 1 and isinstance(main[0], Comparison) and main[0].kind == kind:
+        if len(main) == 1 and isinstance(main[0], PointComparison) and main[0].kind == kind:
             weighed.append((main[0], row.good))
     open_ = [(found, good) for found, good in weighed if found.is_open]
     inferences = read(pair for found, _ in open_ for pair in found.pairs)

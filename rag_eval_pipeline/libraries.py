@@ -19,7 +19,7 @@ PARTS = {
     "hf": ("datasets",),
     "mcp": ("mcp",),
     "models": (
-        *("torch", "transformers", "sentence-transformers", "bert-score", "huggingface-hub"),
+        *("torch", "transformers", "sentence-transformers", "huggingface-hub"),
         *("babel", "py3langid", "unicode-rbnf", "wordfreq"),
     ),
     "pandas": ("pandas",),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rag_eval_pipeline.llm.chat import ChatRequest
-from rag_eval_pipeline.llm.scripted import Rule, ScriptedChat, ScriptedOptions
+from rag_eval_pipeline.llm.scripted import ScriptedChat, ScriptedOptions, ScriptedReply
 from rag_eval_pipeline.models.encoders import HashingEmbedder
 from rag_eval_pipeline.targets.reference.options import ReferenceOptions
 from rag_eval_pipeline.targets.reference.reader import Reader
@@ -16,7 +16,7 @@ class ScriptedChatModel:
     """Answers with the first reply whose key is in the prompt; any other prompt raises."""
 
     def __init__(self, replies: Mapping[str, str]) -> None:
-        rules = [Rule(when=when, reply=reply) for when, reply in replies.items()]
+        rules = [ScriptedReply(when=when, reply=reply) for when, reply in replies.items()]
         self._provider = ScriptedChat(ScriptedOptions.model_validate({"replies": rules}))
 
     def __call__(self, prompt: str) -> str:

@@ -75,16 +75,12 @@ def _missing_published_version(tenant: Tenant) -> _Found:
 
 
 def _failed_constraint(graph: Graph) -> _Found:
-    failed = (
-        constraint for constraint in graph.constraints if constraint.status.upper() == "FAILED"
-    )
-    return _Found(
-        "failed constraints",
-        [
-            f"{constraint.type} on {constraint.label}({', '.join(constraint.properties)})"
-            for constraint in failed
-        ],
-    )
+    failed = [
+        f"{kind} on {label}({', '.join(properties)})"
+        for kind, label, properties, status in graph.constraints
+        if status.upper() == "FAILED"
+    ]
+    return _Found("failed constraints", failed)
 
 
 def _dangling_edge(graph: Graph) -> _Found:
@@ -114,7 +110,7 @@ _GRAPH_GATES: dict[str, Callable[[Graph], _Found]] = {
     "failed_constraint": _failed_constraint,
     "missing_identity": _missing_identity,
 }
-# HarborRAG's own.
+# The gates that HarborRAG has too.
 GATES = (*_TENANT_GATES, *_GRAPH_GATES, "no_tenant")
 
 
@@ -158,6 +154,7 @@ _HUBS = 10
 
 
 def census(graph: Graph, tenants: Sequence[Tenant], identities: bool) -> list[TenantReport]:
+    """A report for each tenant. The order of the graph's records never shows in it."""
     shared = graph_failures(graph, tenants)
     if not tenants:
         return [_report(Tenant(graph, NO_TENANT), shared, identities)]
@@ -237,7 +234,7 @@ def _hubs(tenant: Tenant) -> list[Hub]:
 
 
 def add_findings(report: TenantReport, tenant: Tenant, identities: bool) -> None:
-    """The figures count the graph as it was written. Identities are folded."""
+    """Adds the figures of an extracted graph, which count it as written, and its folded names."""
     graph = tenant.graph
     names = {position: fold(graph.describe(position)) for position in tenant.nodes}
     variants = defaultdict(list)

@@ -34,8 +34,8 @@ class TenantDiff(msgspec.Struct, kw_only=True):
     removed_relation_ids: list[str] | None
 
 
-class GraphDiff(NamedTuple):
-    # Those that both reports have.
+class ReportDiff(NamedTuple):
+    # The tenants that both reports have.
     tenants: list[TenantDiff]
     failures: list[str]
     # Both graphs were extracted, so the diff allows for chance.
@@ -53,7 +53,7 @@ def diff_reports(
     after: Sequence[TenantCounts],
     bounds: DiffOptions,
     named: Collection[str] = (),
-) -> GraphDiff:
+) -> ReportDiff:
     """`named` are the entities that golden cases name."""
     extracted = bool(before and after) and all(report.findings for report in (*before, *after))
     least = [
@@ -76,7 +76,7 @@ def diff_reports(
         else:
             breaches += _changes_of_shape(tenant, bounds.allow_new_signatures, least[0])
         failures += [f"Tenant '{name}': {breach}." for breach in breaches]
-    return GraphDiff(tenants, failures, extracted)
+    return ReportDiff(tenants, failures, extracted)
 
 
 def spell_jaccard(value: float | None) -> str:

@@ -69,7 +69,7 @@ class Graph:
     edges: list[Edge] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # Those that have a graph of their own, with no node in it to name them.
+    # The tenants that have a graph of their own, with no node in it to name them.
     empty_tenants: list[str] = field(default_factory=list)
     # The edges with an end that is not a node, in words. They are not among `edges`.
     dangling: list[str] = field(default_factory=list)
@@ -177,6 +177,8 @@ def _word(value: Any) -> str | None:
 
 @dataclass
 class Tenant:
+    """The part of a graph that belongs to one tenant."""
+
     graph: Graph
     name: str
     # Positions in the graph's list of nodes.
@@ -219,12 +221,11 @@ class Tenant:
 
     @cached_property
     def missing_versions(self) -> list[str]:
-        absent = (
-            publication
-            for publication in self.published or ()
-            if publication.version not in self.versions
+        return sorted(
+            f"{document} -> {version}"
+            for _, document, version in self.published or ()
+            if version not in self.versions
         )
-        return sorted(f"{publication.document} -> {publication.version}" for publication in absent)
 
 
 def divide(

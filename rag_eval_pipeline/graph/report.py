@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from rag_eval_pipeline.errors import InputError
+from rag_eval_pipeline.inputs.text import read_text
 
 # The tenant of the one entry that carries the failures of a graph with no tenant.
 NO_TENANT = ""
@@ -117,8 +118,6 @@ def sorted_json(document: Sequence[msgspec.Struct] | msgspec.Struct) -> Any:
 
 
 def read_report(path: Path) -> list[TenantCounts]:
-    from rag_eval_pipeline.inputs.text import read_text
-
     return parse_report(read_text(path), str(path))
 
 

@@ -14,9 +14,6 @@ from rag_eval_pipeline.inputs.formats.json_files import read_json
 from rag_eval_pipeline.inputs.formats.rows import plain
 from rag_eval_pipeline.records import digest
 
-# A folder for each type of source, a JSON file for each document, and `_defaults.json`.
-
-
 DEFAULTS = "_defaults.json"
 _INHERITED = ("source", "content_type")
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
@@ -42,7 +39,7 @@ class Element(msgspec.Struct):
     metadata: dict[str, Any] = {}
 
 
-class Link(msgspec.Struct):
+class DocumentLink(msgspec.Struct):
     predicate: Text
     target_id: Text
     target_type: str = "document"
@@ -54,14 +51,14 @@ class SampleDocument(msgspec.Struct, kw_only=True):
     # Which shape of graph the document is there to exercise.
     note: Text
     elements: Annotated[list[Element], msgspec.Meta(min_length=1)]
-    relations: list[Link] = []
+    relations: list[DocumentLink] = []
     source: Text
     content_type: str = "document"
     extra: dict[str, Any] = {}
 
 
 def read_documents(folder: Path) -> list[SampleDocument]:
-    """In order of id. Only folders that have `_defaults.json` are read."""
+    """In order of id. A type of source is a folder with `_defaults.json` and a file a document."""
     places: dict[str, Path] = {}
     documents = []
     for defaults_path in sorted(folder.glob(f"*/{DEFAULTS}")):
@@ -101,9 +98,6 @@ def _mapping(path: Path) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"{path} should hold one JSON object.", "Correct it.")
     return given
-
-
-# Turns documents into a graph of HarborRAG's schema. Keys depend on nothing but the documents.
 
 
 TENANT = "graph-eval"
@@ -154,17 +148,13 @@ class Projection:
 
 
 def project(documents: Sequence[SampleDocument]) -> Projection:
+    """The graph of the documents. Its keys depend on nothing else."""
     made, items = Projection(), {}
     tenant = made.node("Tenant", "tenant", TENANT, TENANT)
     for document in documents:
         source = made.node("DataSource", "data_source", document.source, document.source)
-        item = made.node(
-            "SourceEntity",
-            document.content_type,
-            document.id,
-            document.title,
-            document_id=document.id,
-        )
+        described = (document.content_type, document.id, document.title)
+        item = made.node("SourceEntity", *described, document_id=document.id)
         made.edge(tenant, "has_data_source", source)
         made.edge(source, "contains", item)
         made.edge(item, "has_version", _version(made, document))

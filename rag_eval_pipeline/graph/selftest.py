@@ -24,14 +24,13 @@ from rag_eval_pipeline.graph.sources.falkor import (
     reporting,
 )
 
-# A graph of the self-test's own. Nothing else in the package writes to FalkorDB.
-
-
 PREFIX = "rag-eval-selftest-"
 
 
 @dataclass(frozen=True)
 class ScratchGraph:
+    """A graph of the self-test's own. Nothing else in the package writes to FalkorDB."""
+
     server: Server
     name: str
 
@@ -81,16 +80,13 @@ def _grouped(records: dict[str, Properties], by: str) -> dict[str, list[Properti
     return groups
 
 
-# Shows that each gate fires on its own violation, and that no other gate does.
-
-
 _CONSTRAINT_SECONDS = 30
 _A_CHUNK = "MATCH (a)-[r:HAS_CHUNK]->(n) WITH a, r, n ORDER BY n.node_key LIMIT 1"
 _A_VERSION = "MATCH (n:DocumentVersion) WITH n ORDER BY n.node_key LIMIT 1"
 _A_COPY = f"{_A_CHUNK} CREATE (c:{LABEL}:Chunk) SET c = properties(n) SET c.node_key = 'injected'"
 
 
-class Trial(msgspec.Struct):
+class GateTrial(msgspec.Struct):
     # None for the graph as seeded, which must fail no gate.
     injected: str | None
     fired: list[str]
@@ -106,10 +102,8 @@ def _break_a_constraint(scratch: ScratchGraph) -> int:
     scratch.constrain(LABEL, "node_kind")
     deadline = time.monotonic() + _CONSTRAINT_SECONDS
     while time.monotonic() < deadline:
-        if any(
-            constraint.status == "FAILED"
-            for constraint in read_constraints(scratch.server, scratch.name)
-        ):
+        constraints = read_constraints(scratch.server, scratch.name)
+        if any(constraint.status == "FAILED" for constraint in constraints):
             return 1
         time.sleep(0.02)
     return 0
@@ -132,7 +126,7 @@ INJECTIONS: dict[str, Callable[[ScratchGraph], int]] = {
 }
 
 
-def run_trials(server: Server, sample: Projection) -> Iterator[Trial]:
+def run_trials(server: Server, sample: Projection) -> Iterator[GateTrial]:
     """Each trial has a scratch graph of its own, seeded with the sample."""
     for gate in (None, *GATES):
         with scratch_graph(server) as scratch:
@@ -147,4 +141,4 @@ def run_trials(server: Server, sample: Projection) -> Iterator[Trial]:
         tenants, _ = divide(graph, (), [] if gate == "no_tenant" else sample.published)
         failures = failures_of(census(graph, tenants, identities=False))
         fired = sorted({failure.gate for failure in failures})
-        yield Trial(gate, fired, fired == ([gate] if gate else []))
+        yield GateTrial(gate, fired, fired == ([gate] if gate else []))

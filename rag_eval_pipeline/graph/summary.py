@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from rag_eval_pipeline.errors import counted, some_of
-from rag_eval_pipeline.graph.diff import GraphDiff, Pair, TenantDiff, spell_jaccard
+from rag_eval_pipeline.graph.diff import Pair, ReportDiff, TenantDiff, spell_jaccard
 from rag_eval_pipeline.graph.model import DEFAULT_TENANT
 from rag_eval_pipeline.graph.report import NO_TENANT, Failure, Findings, Hub, TenantReport
 from rag_eval_pipeline.store.documents import FORMAT
@@ -179,7 +179,7 @@ def _tenant(report: TenantReport) -> TenantSummary:
     )
 
 
-def summarize_diff(diff: GraphDiff, against: str) -> DiffSummary:
+def summarize_diff(diff: ReportDiff, against: str) -> DiffSummary:
     changes = [_change(tenant) for tenant in diff.tenants]
     return DiffSummary(against, changes, diff.failures, diff.extracted)
 
@@ -283,17 +283,17 @@ def golden_lines(results: GoldenResults) -> Iterator[str]:
         yield f"Case '{failure.name}' {outcome}: {failure.detail.rstrip('.')}."
 
 
-def _tenant_line(one: TenantSummary) -> str:
-    largest = (
-        f" (the largest has {counted(one.largest_components[0], 'node')})" if one.components else ""
+def _tenant_line(tenant: TenantSummary) -> str:
+    line = (
+        f"Tenant '{tenant.tenant}': nodes {_total(tenant.nodes_by_kind)}, relations "
+        f"{tenant.relations:,}, orphans {_total(tenant.orphans_by_kind)}, placeholders "
+        f"{tenant.placeholders:,}, components {tenant.components:,}"
     )
-    published = one.published_versions
-    return (
-        f"Tenant '{one.tenant}': nodes {_total(one.nodes_by_kind)}, relations {one.relations:,}, "
-        f"orphans {_total(one.orphans_by_kind)}, placeholders {one.placeholders:,}, components "
-        f"{one.components:,}{largest}"
-        f"{'' if published is None else f', published versions {published:,}'}."
-    )
+    if tenant.components:
+        line += f" (the largest has {counted(tenant.largest_components[0], 'node')})"
+    if tenant.published_versions is not None:
+        line += f", published versions {tenant.published_versions:,}"
+    return f"{line}."
 
 
 def _total(counts: Mapping[str, int]) -> str:

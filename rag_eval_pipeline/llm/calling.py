@@ -13,9 +13,6 @@ from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Completion, Reje
 from rag_eval_pipeline.llm.provider import ModelOptions, Provider
 from rag_eval_pipeline.retries import Retries
 
-# What a command has spent on models.
-
-
 _COUNTS = ("calls", "replayed", "input_tokens", "output_tokens")
 
 
@@ -50,9 +47,6 @@ class Usage:
 
     def counts(self) -> dict[str, int]:
         return {name: self._counts[name] for name in _COUNTS}
-
-
-# Calls a provider within its limits: concurrency, retries, the budget, and giving up.
 
 
 _MAX_RETRY_AFTER_S = 60
@@ -178,9 +172,6 @@ class Calling:
             self._stopped.set()
 
 
-# Concurrent calls that Ctrl-C need not wait for, as it would for a ThreadPoolExecutor's.
-
-
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
@@ -188,6 +179,7 @@ ResultT = TypeVar("ResultT")
 def map_in_threads(
     work: Callable[[ItemT], ResultT], items: Sequence[ItemT], threads: int
 ) -> list[ResultT]:
+    """Unlike with a ThreadPoolExecutor, Ctrl-C does not wait for the calls in flight."""
     futures = [Future[ResultT]() for _ in items]
     waiting = deque(zip(items, futures, strict=True))
 

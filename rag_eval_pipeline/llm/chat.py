@@ -33,7 +33,7 @@ _BY_STATUS: dict[int, tuple[FailureKind, str]] = {
 }
 # Too many requests, unavailable and overloaded. These last longer than other faults, and pass.
 _BUSY = (429, 503, 529)
-# The services share no error codes for the next two, so their own words have to do.
+# The services share no error codes for these two kinds of complaint, so their words are matched.
 _ABOUT_THE_PROMPT = re.compile(
     r"content.(filter|policy|management)|moderation|flagged|guardrail"
     r"|context.(length|window|size)|too long",
@@ -50,6 +50,8 @@ _REQUEST_ID = re.compile(r"(?<![\w:.-])(?=[\w:.-]*\d)[\w:.-]{10,}")
 
 
 class ChatRequest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a provider is asked to complete."""
+
     # The prompt's name, or "sampling". It is not sent.
     task: str
     # Pairs of a role, "user" or "assistant", and its text.
@@ -65,6 +67,8 @@ class ChatRequest(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Completion(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A model's reply, and why the model stopped."""
+
     text: str
     finish: Finish = "complete"
     input_tokens: int = 0
@@ -137,9 +141,6 @@ def timeout_failure(who: str, seconds: float) -> CallFailed:
     return CallFailed(f"{who} did not answer within {seconds:g} s.", remedy, "transient")
 
 
-# Reads a model's reply as prose, or as an object of a given form.
-
-
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 # Where the chat template opens the thinking, the reply holds only the closing tag. One that is
 # in quotes, or amid a sentence, is being talked about.
@@ -192,6 +193,7 @@ class Form(BaseModel):
 
 @contextmanager
 def explained(sdk: ModuleType, who: str, timeout: float) -> Iterator[None]:
+    """Turns the errors of the Anthropic or OpenAI client, which are alike, into CallFailed."""
     try:
         yield
     except sdk.APIStatusError as error:

@@ -1,9 +1,11 @@
 """Language models as the pipeline uses them: every request has a prompt, and is recorded."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,8 +28,10 @@ _BUILT_IN = Path(__file__).with_name("instructions")
 
 @dataclass(frozen=True)
 class Prompt:
+    """The instructions for one task: a text file, which the configuration can replace."""
+
     instructions: str
-    # Follows from the text, so that no edit can leave it behind.
+    # A digest of the text, so it changes with every edit.
     version: str
 
 
@@ -59,7 +63,14 @@ class _Greeting(Form):
     said: str
 
 
+@cache
+def _schema_of(form: type[Form]) -> dict[str, Any]:
+    return form.model_json_schema()
+
+
 class LanguageModel:
+    """One provider's model. A request that has a recording is answered from it, without a call."""
+
     def __init__(
         self,
         provider: Provider[Any],
@@ -92,7 +103,7 @@ class LanguageModel:
         # Like a judge's request, so that it fails as that would: with a schema, and room to think.
         asked = (("user", 'Say OK. Reply in JSON, as {"said": "OK"}.'),)
         greeting = ChatRequest(
-            "greeting", asked, None, self.options.max_tokens, _Greeting.model_json_schema()
+            "greeting", asked, None, self.options.max_tokens, _schema_of(_Greeting)
         )
         if (reply := self._calling.call(greeting)).finish == "length":
             self._read(reply, read_prose)
@@ -104,9 +115,14 @@ class LanguageModel:
         return self._settings | ({"prompt": self._prompts[task].version} if task else {})
 
     def request(self, task: str, text: str, schema: dict[str, Any] | None = None) -> ChatRequest:
-        """The prompt is the system message, and whatever others wrote is kept out of it."""
+        """The task's prompt is the system message. Users' text goes only in the user's message."""
         instructions = self._prompts[task].instructions
         return ChatRequest(task, (("user", text),), instructions, self.options.max_tokens, schema)
+
+    def request_form(self, task: str, form: type[Form], material: Mapping[str, Any]) -> ChatRequest:
+        """A request that shows `material` as JSON, and asks for the form to be filled in."""
+        text = json.dumps(material, ensure_ascii=False, indent=1)
+        return self.request(task, text, _schema_of(form))
 
     def key(self, request: ChatRequest) -> str:
         """Line endings do not count, so a checkout on Windows finds the same recordings."""
@@ -143,9 +159,9 @@ class LanguageModel:
             return []
         with self._progress.task(f"{doing} with {self.name}", len(asked)) as advance:
 
-            def settle(one: tuple[ChatRequest, Reader[ValueT]]) -> ValueT | CallFailed:
+            def settle(pair: tuple[ChatRequest, Reader[ValueT]]) -> ValueT | CallFailed:
                 try:
-                    return self.ask(*one)
+                    return self.ask(*pair)
                 except CallFailed as failure:
                     return failure
                 finally:
@@ -199,6 +215,7 @@ class LanguageModel:
 def answering_request(
     model: LanguageModel, task: str, question: str, history: Sequence[Turn], texts: Sequence[str]
 ) -> ChatRequest:
+    """The request to answer a question from documents."""
     documents = (f"<document>\n{text}\n</document>" for text in texts)
     earlier = (
         f"Earlier question: {turn.question}\nEarlier answer: {turn.answer}" for turn in history
@@ -207,6 +224,8 @@ def answering_request(
 
 
 class ModelPool:
+    """The models of one command, which share their recordings and one budget."""
+
     def __init__(
         self, folder: Path, store: Callable[[], Store], progress: Progress = SILENT
     ) -> None:

@@ -127,7 +127,7 @@ class Provider(ABC, Generic[OptionsT]):
         """Undo `open`."""
 
     def not_refused(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that have a value, and that the model has not refused."""
+        """The parameters that have a value, and that the model has not refused."""
         left = (name for name in parameters if name not in self.refused)
         return {name: parameters[name] for name in left if parameters[name] is not None}
 
@@ -141,9 +141,6 @@ class Provider(ABC, Generic[OptionsT]):
                 self.refused |= named
                 rejection.adapted = True
             raise
-
-
-# The options of a model that a server runs: how hard it thinks, and further request fields.
 
 
 # A recording is filed under the first three. Ollama's guard against a cut prompt needs the rest.
@@ -178,19 +175,21 @@ Block = Mapping[str, Any]
 _OF_ONE_SERVER = ("api_key_env", "headers", "api_version")
 
 
-def overlaid(block: Block, over: Block, where: str, variables: bool = True) -> dict[str, Any]:
-    """`over` on top of `block`. Between them come the provider's variables, if asked for or if
-    `over` brings the provider. Another provider's model, address and key are left behind.
+def overlaid(block: Block, top: Block, where: str, variables: bool = True) -> dict[str, Any]:
+    """The options of `top` laid over those of `block`.
+
+    Between the two come the provider's environment variables, if `variables` is set or if `top`
+    brings the provider. Another provider's model, address and key are left behind.
     """
-    before, after = (_kind(layer.get("provider"), where) for layer in (block, over))
+    before, after = (_kind(layer.get("provider"), where) for layer in (block, top))
     changed = after is not None and before is not after
     if changed and before:
         block = {key: block[key] for key in block if key in CallingOptions.model_fields}
-    if over.get("base_url", block.get("base_url")) != block.get("base_url"):
+    if top.get("base_url", block.get("base_url")) != block.get("base_url"):
         block = {key: block[key] for key in block if key not in _OF_ONE_SERVER}
     names = kind.variables if (kind := after or before) and (variables or changed) else {}
     found = {key: os.environ.get(name, "").strip() for key, name in names.items()}
-    return {**block, **{key: value for key, value in found.items() if value}, **over}
+    return {**block, **{key: value for key, value in found.items() if value}, **top}
 
 
 def make_provider(block: Block, where: str) -> Provider[Any] | None:

@@ -52,7 +52,7 @@ class Recordings(ABC):
         """Write out whatever `put` has held back."""
 
 
-class _Entry(msgspec.Struct, kw_only=True):
+class _Recording(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     model: dict[str, Any]
     task: str
@@ -73,16 +73,16 @@ class FolderRecordings(Recordings):
         return self._files.location()
 
     def get(self, key: str) -> Completion | None:
-        entry = read_document(self._files, f"{key}.json", _Entry)
+        entry = read_document(self._files, f"{key}.json", _Recording)
         return entry.reply if entry else None
 
     def put(self, key: str, model: dict[str, Any], request: ChatRequest, reply: Completion) -> None:
         lines = redact("\n".join(text for _, text in request.messages)).splitlines()
-        entry = _Entry(model=model, task=request.task, request=lines, reply=reply)
+        entry = _Recording(model=model, task=request.task, request=lines, reply=reply)
         self._files.put(f"{key}.json", encode_document(entry))
 
 
-class _Batch(msgspec.Struct, kw_only=True):
+class _RecordingBatch(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     # A key, to when it was recorded and its reply. The latest stands.
     replies: dict[str, tuple[float, Completion]]
@@ -120,7 +120,9 @@ class StoreRecordings(Recordings):
             self._held, self._flushed = {}, time.monotonic()
 
     def _write(self, replies: dict[str, tuple[float, Completion]]) -> None:
-        write_document(self._store, f"{_FOLDER}/{unique_name()}.json", _Batch(replies=replies))
+        write_document(
+            self._store, f"{_FOLDER}/{unique_name()}.json", _RecordingBatch(replies=replies)
+        )
 
     def _all(self) -> dict[str, tuple[float, Completion]]:
         with self._lock:
@@ -129,11 +131,13 @@ class StoreRecordings(Recordings):
             return self._known
 
     def _load(self) -> dict[str, tuple[float, Completion]]:
-        batches: dict[str, _Batch | None] = {}
+        batches: dict[str, _RecordingBatch | None] = {}
         # Listing again finds the merger of any batch that another run removed meanwhile.
         while unread := [key for key in self._listed() if key not in batches]:
             with ThreadPoolExecutor(_READERS) as pool:
-                read = list(pool.map(lambda key: read_document(self._store, key, _Batch), unread))
+                read = list(
+                    pool.map(lambda key: read_document(self._store, key, _RecordingBatch), unread)
+                )
             batches.update(zip(unread, read, strict=True))
             if all(read):
                 break

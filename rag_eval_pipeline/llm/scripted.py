@@ -12,7 +12,7 @@ from rag_eval_pipeline.options import Options
 from rag_eval_pipeline.records import digest
 
 
-class Rule(Options):
+class ScriptedReply(Options):
     task: str | None = None
     """A prompt's name, or "sampling". By default, any."""
     when: str = ""
@@ -31,7 +31,7 @@ class Rule(Options):
 
 class ScriptedOptions(ModelOptions):
     model: str = "script"
-    replies: list[Rule] = Field(min_length=1)
+    replies: list[ScriptedReply] = Field(min_length=1)
     """The first rule that fits a request answers it."""
 
 

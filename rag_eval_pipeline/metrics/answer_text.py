@@ -26,7 +26,7 @@ _ASSENT = (
     r"|claro(?: que sí)?|por supuesto|もちろんです|好的|当然可以"
 )
 _QUESTION = r"(?:question|message|inquiry|enquiry|query|patience|interest)"
-# Each must fill a whole sentence, alone or with others.
+# Each courtesy must fill a whole sentence, alone or with others.
 _COURTESIES = (
     rf"(?:{_HELLO})(?: there| again| everyone)?",
     _ASSENT,
@@ -70,13 +70,16 @@ _OPENING = re.compile(
 
 
 def is_courtesy(sentence: str) -> bool:
-    """Whether the whole sentence is one. "Thanks to the pump, it is warm" is not."""
+    """Whether the whole sentence is a greeting, thanks or an offer of more help.
+
+    "Thanks to the pump, it is warm" is not.
+    """
     short = len(sentence) <= _LONGEST
     return short and bool(_SENTENCE.fullmatch(" ".join(sentence.replace("’", "'").split())))
 
 
 def without_courtesies(text: str) -> str:
-    """The text without those that open and close it. It may be left empty."""
+    """The text without the courtesies that open and close it. The result may be empty."""
     opening = _OPENING.match(text := _between_courtesies(text))
     return _between_courtesies(text[opening.end() :]) if opening else text
 

@@ -3,9 +3,11 @@
 import math
 import operator
 from collections.abc import Sequence
+from itertools import chain
 
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.metrics.base import (
+    UNANSWERABLE,
     Documents,
     Measurement,
     Metric,
@@ -13,11 +15,11 @@ from rag_eval_pipeline.metrics.base import (
     Passage,
     ScoringContext,
     Trial,
+    why_no_question,
 )
 from rag_eval_pipeline.metrics.ranking import gather, searches_of
 from rag_eval_pipeline.records import Case
 
-_UNANSWERABLE = "the case is unanswerable"
 _NOTHING = "nothing was retrieved"
 NO_TEXT = "no result's text is known; have the target return it, or give the suite a 'corpus'"
 
@@ -36,7 +38,7 @@ class Judged(Metric[MetricOptions]):
     advisory = True
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        return _UNANSWERABLE if case.answerable is False else None
+        return UNANSWERABLE if case.answerable is False else None
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         rankings = (gather(trial.case, trial.reply.sources, self.depth) for trial in trials)
@@ -67,9 +69,7 @@ class AssessedRelevance(Metric[MetricOptions]):
     advisory = True
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        if case.answerable is False:
-            return _UNANSWERABLE
-        return None if case.question.strip() else "the case has no question"
+        return why_no_question(case)
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         if context.assessor is None:
@@ -83,9 +83,7 @@ class AssessedRelevance(Metric[MetricOptions]):
         shown = [passages for searches in by_search for passages in searches]
         if any(None in passages and any(passages) for passages in shown):
             context.warn(self.name, "some results have no known text, and earn nothing.")
-        distinct = list(
-            dict.fromkeys(passage for passages in shown for passage in passages if passage)
-        )
+        distinct = list(dict.fromkeys(filter(None, chain.from_iterable(shown))))
         grades = dict(zip(distinct, assessor.assess(distinct), strict=True))
         depth = self.depth or 1
         return [_best([_combined(search, grades, depth) for search in own]) for own in by_search]

@@ -1,7 +1,5 @@
 """The models that grade retrieved passages: a local cross-encoder, or a language model."""
 
-import json
-import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
+from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.errors import ModelError
 from rag_eval_pipeline.llm.chat import CallFailed, ChatRequest, Form
 from rag_eval_pipeline.llm.model import LanguageModel
@@ -67,7 +66,7 @@ class LocalAssessor(Assessor):
 
     def warnings(self, questions: Sequence[str], target: Mapping[str, Any]) -> list[str]:
         found, name = [], self._name
-        if _bare_name(name) in map(_bare_name, _texts_in(target)):
+        if _bare_name(name) in (_bare_name(text) for _, text in named_texts(target)):
             found.append(
                 f"the target also uses {name}, so the assessor favours its results whether or "
                 "not they are better. Set 'assessor' to another model, or to llm."
@@ -91,7 +90,7 @@ class LocalAssessor(Assessor):
     @cached_property
     def _cache(self) -> ScoreCache:
         settings = self._model.described() | {"method": _METHOD}
-        return ScoreCache(self._store, "relevance", settings, _warn)
+        return ScoreCache(self._store, "relevance", settings)
 
     def _open_reader(self) -> Reader:
         encoder = CrossEncoderReranker(self._model, self._progress)
@@ -117,21 +116,9 @@ def _pairs_to_read(passage: Passage) -> list[Pair]:
     return [(question, window) for window in windows[:_MOST_WINDOWS]]
 
 
-def _texts_in(settings: Any) -> Iterator[str]:
-    if isinstance(settings, str):
-        yield settings
-    elif isinstance(settings, Mapping | list | tuple):
-        for value in settings.values() if isinstance(settings, Mapping) else settings:
-            yield from _texts_in(value)
-
-
 def _bare_name(model: str) -> str:
     """Hugging Face knows ms-marco-MiniLM-L6-v2 as ms-marco-MiniLM-L-6-v2 too."""
     return model.rstrip("/").rpartition("/")[2].replace("-", "").casefold()
-
-
-def _warn(message: str) -> None:
-    logging.getLogger(__name__).warning("The assessor: %s", message)
 
 
 _TASK = "assess_passage"
@@ -144,7 +131,10 @@ class Grade(Form):
 
 
 class ModelAssessor(Assessor):
-    """A passage's value is 1, 0.5 or 0, as it answers the question fully, partly or not."""
+    """A passage's value is 1, 0.5 or 0, as it answers the question fully, partly or not.
+
+    Each passage has a call of its own, so that its grade is recorded alone.
+    """
 
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
@@ -156,8 +146,7 @@ class ModelAssessor(Assessor):
         return self.model.identity(_TASK)
 
     def assess(self, passages: Sequence[Passage]) -> list[Measurement]:
-        schema = Grade.model_json_schema()
-        asked = [(self._request(passage, schema), Grade.read) for passage in passages]
+        asked = [(self._request(passage), Grade.read) for passage in passages]
         return [
             Measurement.error(str(grade))
             if isinstance(grade, CallFailed)
@@ -165,8 +154,8 @@ class ModelAssessor(Assessor):
             for grade in self.model.ask_all(asked, "Assessing passages")
         ]
 
-    def _request(self, passage: Passage, schema: dict[str, Any]) -> ChatRequest:
+    def _request(self, passage: Passage) -> ChatRequest:
         turns = [[turn.question, turn.answer] for turn in passage.history]
         material = {"question": passage.question, "passage": passage.text}
         shown = {"earlier_turns": turns, **material} if turns else material
-        return self.model.request(_TASK, json.dumps(shown, ensure_ascii=False, indent=1), schema)
+        return self.model.request_form(_TASK, Grade, shown)

@@ -47,23 +47,24 @@ class Exhibit:
 
 
 class Judge(ABC):
-    """A task is the name of a judged metric."""
+    """Grades answers. Each `task` is the name of a judged metric, such as "faithfulness"."""
 
     @property
     def unasked(self) -> "Judge":
-        """The judge of `answer_coverage` where the suite got it by default. It adds no calls."""
+        """The judge for a metric that the suite got by default. That judge makes no paid call."""
         return self
 
     @abstractmethod
     def check(self, task: str) -> None:
-        """Raise, without loading or calling a model, if it cannot do the task here."""
+        """Raise, without loading or calling a model, if the task cannot be done here."""
 
     @abstractmethod
     def identity(self, task: str) -> dict[str, Any]:
         """All that shapes its verdicts. A calibration holds for exactly this."""
 
     @abstractmethod
-    def assess(self, task: str, exhibits: Sequence[Exhibit]) -> list[Measurement]: ...
+    def assess(self, task: str, exhibits: Sequence[Exhibit]) -> list[Measurement]:
+        """One measurement for each exhibit, in order."""
 
 
 Documents = Callable[[], Mapping[str, Document] | None]
@@ -125,10 +126,11 @@ Cutoff = Literal["required", "optional", "never"]
 Family = Literal[
     "retrieval", "grounding", "similarity", "judged", "speed", "cost", "checks", "own", "assessed"
 ]
-# These vary from run to run and are no matter of quality, so no case is called worse for them.
+# These families vary from run to run and say nothing of quality, so they make no case "worse".
 SPENT: tuple[Family, ...] = ("speed", "cost")
 # Absorbs rounding, so that a mean of exactly 0.8 meets a bound of 0.8.
 TOLERANCE = 1e-9
+UNANSWERABLE = "the case is unanswerable"
 
 
 class MetricOptions(Options):
@@ -155,7 +157,7 @@ class ScoringContext:
 
     min_grade: int = 1
     # The corpus that the target had, by id; None without one. Loaded on the first call.
-    documents: Callable[[], Mapping[str, Document] | None] = lambda: None
+    documents: Documents = lambda: None
     store: Store | None = None
     progress: Progress = SILENT
     warnings: list[str] = field(default_factory=list)
@@ -204,8 +206,8 @@ class Metric(ABC, Generic[OptionsT]):
     advisory: bool = False
     # A case scores as its worst reply, and one that fails outweighs an error in another.
     worst_reply_counts: ClassVar[bool] = False
-    # The fields of a reply, such as "sources.text", that it makes do without, and is then more
-    # lenient. A commit that drops one loses the score.
+    # Fields of a reply, such as "sources.text", without which the metric still scores, but more
+    # leniently. So a commit that stops returning such a field loses the score.
     lenient_without: ClassVar[tuple[str, ...]] = ()
     # What a path among its options is relative to: the folder of the configuration.
     folder = Path()
@@ -253,7 +255,7 @@ class Metric(ABC, Generic[OptionsT]):
         return None
 
     def fields_needed(self, case: Case) -> tuple[str, ...]:
-        """Those of `lenient_without` that matter for this case."""
+        """The fields of `lenient_without` that matter for this case."""
         return self.lenient_without
 
     def ceiling(self, case: Case, min_grade: int) -> float | None:
@@ -263,3 +265,17 @@ class Metric(ABC, Generic[OptionsT]):
     @abstractmethod
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         """One measurement for each trial, in order. Only applicable cases with a reply come."""
+
+
+def why_no_question(case: Case) -> str | None:
+    """`why_not_applicable` for a metric that needs a question which can be answered."""
+    if case.answerable is False:
+        return UNANSWERABLE
+    return None if case.question.strip() else "the case has no question"
+
+
+def why_no_reference(case: Case) -> str | None:
+    """`why_not_applicable` for a metric that needs a reference answer."""
+    if case.answerable is False:
+        return UNANSWERABLE
+    return None if any(map(str.strip, case.answers)) else "the case has no reference answer"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
 from rag_eval_pipeline.inputs.problems import excerpt
@@ -24,9 +25,6 @@ from rag_eval_pipeline.metrics.markers import (
 )
 from rag_eval_pipeline.metrics.refusals import is_refusal, why_unanswered
 from rag_eval_pipeline.records import Citation, Document, Reply, Source
-
-# Checks one citation against the text that it cites.
-
 
 Fault = Literal[
     "unknown document",
@@ -56,6 +54,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class CitationChecker:
+    """Checks one citation against the text that it cites."""
+
     documents: Mapping[str, Document] | None
     in_characters: bool = False
     within_chunk: bool = False
@@ -70,19 +70,14 @@ class CitationChecker:
         if citation.quote is None and citation.start_byte is None and citation.end_byte is None:
             known = bool(cited) or self.documents is not None
             return "valid" if known and (name or citation.chunk_id) else "unverifiable"
-        findings = {
-            self._against(citation, evidence) for evidence in self._evidence(citation, cited)
-        }
+        findings = {self._against(citation, text) for text in self._evidence(citation, cited)}
         return next((finding for finding in _BEST_FIRST if finding in findings), "unverifiable")
 
     def _evidence(self, citation: Citation, cited: Sequence[Source]) -> Iterator[Evidence]:
         if self.documents is not None and not self.within_chunk:
-            names = (
-                [citation.document_id] if citation.document_id else [source.id for source in cited]
-            )
-            yield from (
-                Evidence(self.documents[id_].text, 0) for id_ in names if id_ in self.documents
-            )
+            ids = [citation.document_id] if citation.document_id else [hit.id for hit in cited]
+            for document in filter(None, map(self.documents.get, ids)):
+                yield Evidence(document.text, 0)
             return
         for source in cited:
             if source.text is not None:
@@ -132,9 +127,6 @@ def _holds(text: str, quote: str) -> bool:
 @lru_cache(maxsize=16)
 def _utf8(text: str) -> bytes:
     return text.encode()
-
-
-# Whether citations are real, and whether answers have any.
 
 
 class CitationOptions(MetricOptions):
@@ -196,7 +188,7 @@ def _findings(reply: Reply, checker: CitationChecker) -> Iterator[tuple[str, Fin
         yield f"citation {number}", checker.check(citation, reply.sources)
     for marker in markers(reply):
         finding = _marker_finding(marker, reply)
-        # Beside citations a sound marker only points at one, which is counted already.
+        # In a reply with citations, a sound marker only points at one, which is counted already.
         if finding != "valid" or not reply.citations:
             yield marker.label, finding
 
@@ -208,9 +200,7 @@ def _marker_finding(marker: Marker, reply: Reply) -> Finding:
     if reply.sources is None and not (reply.citations and marker.place is not None):
         return "unverifiable"
     # A file's name cannot be checked against ids of another kind, such as numbers.
-    comparable = is_file_name(marker.name or "") and all(
-        is_file_name(source.id) for source in sources
-    )
+    comparable = all(map(is_file_name, (marker.name or "", *(source.id for source in sources))))
     return "not retrieved" if marker.place is not None or comparable else "unverifiable"
 
 
@@ -229,7 +219,7 @@ def _validity(reply: Reply, findings: Sequence[tuple[str, Finding]]) -> Measurem
     )
 
 
-# The local judge is strict with an answer of one sentence, but each of these is one among several.
+# The local judge is strict with an answer of one sentence. A citing sentence is one of several.
 _SUPPORTED = 0.15
 
 
@@ -244,9 +234,7 @@ class CitationSupport(Faithfulness):
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         citing = [_citing_sentences(trial, context) for trial in trials]
-        verdicts = self.verdicts(
-            [exhibit for sentences in citing for exhibit in sentences], context
-        )
+        verdicts = self.verdicts(list(chain.from_iterable(citing)), context)
         return [
             _share([(exhibit.answer, verdicts[exhibit]) for exhibit in sentences], trial.reply)
             for trial, sentences in zip(trials, citing, strict=True)
@@ -271,15 +259,13 @@ def _marked(markers: Iterable[Marker], reply: Reply) -> list[Source]:
     """Targets number their sources or their citations, so a number is read both ways."""
     cited = []
     for marker in markers:
-        numbered = [
-            citation for place, citation in enumerate(reply.citations) if place == marker.place
-        ]
+        numbered = () if marker.place is None else reply.citations[marker.place :][:1]
         cited += [*marker.sources_in(reply.sources or ()), *_listed(numbered, reply)]
     return cited
 
 
 def _listed(citations: Iterable[Citation], reply: Reply) -> list[Source]:
-    """The retrieved sources that they name. A quote may be invented, so it is no evidence."""
+    """The retrieved sources that are cited. A quote may be invented, so it is no evidence."""
     return [
         source
         for citation in citations

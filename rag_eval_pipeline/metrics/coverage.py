@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rag_eval_pipeline.inputs.checks import fold
 from rag_eval_pipeline.metrics.base import (
+    UNANSWERABLE,
     Measurement,
     Metric,
     MetricOptions,
@@ -25,7 +26,7 @@ class RetrievalCoverage(Metric[MetricOptions]):
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
         if case.answerable is False:
-            return "the case is unanswerable"
+            return UNANSWERABLE
         return None if any(map(fold, case.required_evidence)) else "the case requires no evidence"
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
@@ -38,9 +39,9 @@ class RetrievalCoverage(Metric[MetricOptions]):
         if sources and not passages:
             return Measurement.not_applicable("the sources come without their text")
         phrases = [phrase for phrase in trial.case.required_evidence if fold(phrase)]
-        missing = [
-            phrase for phrase in phrases if not any(fold(phrase) in text for text in passages)
-        ]
+        # Folding leaves no line break, so no phrase can span two passages.
+        retrieved = "\n".join(passages)
+        missing = [phrase for phrase in phrases if fold(phrase) not in retrieved]
         return Measurement(
             (len(phrases) - len(missing)) / len(phrases),
             note=f"not retrieved: {'; '.join(missing)}" if missing else "",

@@ -1,7 +1,7 @@
 """The metrics that a judge scores. All are in the answer layer, away from retrieval's numbers."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -11,6 +11,7 @@ from rag_eval_pipeline.errors import ModelError, RagEvalError, StoreError
 from rag_eval_pipeline.inputs.label_file import text_digest
 from rag_eval_pipeline.metrics.answer_text import names_in, without_reasoning
 from rag_eval_pipeline.metrics.base import (
+    Documents,
     Exhibit,
     Judge,
     Measurement,
@@ -19,17 +20,21 @@ from rag_eval_pipeline.metrics.base import (
     OptionsT,
     ScoringContext,
     Trial,
+    why_no_question,
+    why_no_reference,
 )
 from rag_eval_pipeline.metrics.calibration import load_calibration
 from rag_eval_pipeline.metrics.points import COVERAGE
 from rag_eval_pipeline.metrics.ranking import top_of_each
 from rag_eval_pipeline.metrics.refusals import expects_refusal, is_refusal, why_unanswered
-from rag_eval_pipeline.records import Case, Document, Reply, Source, digest
+from rag_eval_pipeline.records import Case, Reply, Source, digest
 
+OUTCOME, RUBRIC = "answer_outcome", "rubric"
 # The metric whose question a reviewer answers.
 REVIEWED_METRIC = "answer_correctness"
 # In the `detail` of a score that a person gave: the judge's own value, or None if it had none.
 JUDGED = "judged"
+_NO_TEXT = "the reply has no source whose text is known, from the reply or the corpus"
 
 
 def answer_digest(reply: Reply) -> str:
@@ -54,11 +59,9 @@ def as_reviewed(case: Case, reply: Reply, judged: Measurement) -> Measurement:
     )
 
 
-_UNANSWERABLE = "the case is unanswerable"
-_NO_TEXT = "the reply has no source whose text is known, from the reply or the corpus"
-
-
 class JudgedMetric(Metric[OptionsT]):
+    """Shows each trial to the suite's judge, which grades it at the metric's `task`."""
+
     layer = "answer"
     family = "judged"
     model_scored = True
@@ -73,10 +76,9 @@ class JudgedMetric(Metric[OptionsT]):
 
     def measure(self, trials: Sequence[Trial], context: ScoringContext) -> list[Measurement]:
         shown = [self.exhibit(trial, context) for trial in trials]
-        verdicts = self.verdicts(
-            [exhibit for exhibit in shown if isinstance(exhibit, Exhibit)], context
-        )
-        return [verdicts[exhibit] if isinstance(exhibit, Exhibit) else exhibit for exhibit in shown]
+        exhibits = [exhibit for exhibit in shown if isinstance(exhibit, Exhibit)]
+        verdicts = self.verdicts(exhibits, context)
+        return [verdicts[found] if isinstance(found, Exhibit) else found for found in shown]
 
     def verdicts(
         self, exhibits: Sequence[Exhibit], context: ScoringContext
@@ -91,6 +93,7 @@ class JudgedMetric(Metric[OptionsT]):
         return dict(zip(distinct, _assessed(judge, self.task, distinct), strict=True))
 
     def own_judge(self, suites_judge: Judge) -> Judge:
+        """The judge that scores this metric."""
         return suites_judge
 
     def identity(self, judge: Judge) -> dict[str, Any]:
@@ -130,9 +133,7 @@ class AgainstReferences(JudgedMetric[MetricOptions]):
     """A refusal scores 0, unless the references are refusals too."""
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        if case.answerable is False:
-            return _UNANSWERABLE
-        return None if any(map(str.strip, case.answers)) else "the case has no reference answer"
+        return why_no_reference(case)
 
     def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
         if why := why_unanswered(trial.reply):
@@ -188,7 +189,7 @@ class AnswerRelevance(JudgedMetric[MetricOptions]):
     default_threshold = 1.0
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        return _why_unaskable(case)
+        return why_no_question(case)
 
     def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
         if why := why_unanswered(trial.reply):
@@ -211,7 +212,7 @@ class ContextRelevance(JudgedMetric[ContextRelevanceOptions]):
     default_threshold = 0.1
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        return _why_unaskable(case)
+        return why_no_question(case)
 
     def exhibit(self, trial: Trial, context: ScoringContext) -> Exhibit | Measurement:
         sources = trial.reply.sources
@@ -224,9 +225,7 @@ class ContextRelevance(JudgedMetric[ContextRelevanceOptions]):
         return Measurement.not_applicable(_NO_TEXT)
 
 
-def retrieved_texts(
-    sources: Sequence[Source], documents: Callable[[], Mapping[str, Document] | None]
-) -> tuple[str, ...]:
+def retrieved_texts(sources: Sequence[Source], documents: Documents) -> tuple[str, ...]:
     """Each source's own text, or else its document's; none twice, and no blank one."""
     texts = []
     for source in sources:
@@ -246,15 +245,6 @@ def _with_answer(
     case, answer = trial.case, without_reasoning((trial.reply.answer or "").replace("\r\n", "\n"))
     names = names_in(answer, trial.reply)
     return Exhibit(case.question, case.history, answer, references, passages, names)
-
-
-def _why_unaskable(case: Case) -> str | None:
-    if case.answerable is False:
-        return _UNANSWERABLE
-    return None if case.question.strip() else "the case has no question"
-
-
-OUTCOME = "answer_outcome"
 
 
 class AnswerOutcome(AnswerCorrectness):
@@ -286,9 +276,6 @@ def _placed(correctness: Measurement, refused: bool) -> Measurement:
     if correctness.value is None:
         return correctness
     return Measurement(1.0 if correctness.value >= 0.5 else 0.5 * refused)
-
-
-RUBRIC = "rubric"
 
 
 class RubricOptions(MetricOptions):

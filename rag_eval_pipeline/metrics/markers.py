@@ -96,9 +96,8 @@ def find_markers(text: str, names: Collection[str] = ()) -> list[Marker]:
 def without_markers(text: str, names: Collection[str] = ()) -> str:
     """The text with each marker, and the space before it, taken out."""
     kept, at = [], 0
-    for start, end in dict.fromkeys(
-        (marker.start, marker.end) for marker in find_markers(text, names)
-    ):
+    spans = ((marker.start, marker.end) for marker in find_markers(text, names))
+    for start, end in dict.fromkeys(spans):
         before = text[at:start]
         kept.append(before if text[end : end + 1].isalnum() else before.rstrip(" "))
         at = end

@@ -1,6 +1,5 @@
 """A language model as the judge. What it grades reaches it as JSON, apart from its instructions."""
 
-import json
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -100,10 +99,12 @@ _VERDICTS: dict[str, type[Verdict]] = {
 
 
 class ModelJudge(Judge):
+    """One call for each exhibit and task."""
+
     def __init__(
         self, model: LanguageModel, stand_in: Judge | None = None, *, one_reading: bool = False
     ) -> None:
-        """`stand_in` judges what nobody asked for.
+        """`stand_in` judges the metrics that the suite got by default.
 
         With `one_reading`, correctness comes from the call that coverage makes anyway.
         """
@@ -130,27 +131,32 @@ class ModelJudge(Judge):
         if task in self.by_points:
             return [_of_points(task, found) for found in read_by_points(self.model, exhibits)]
         form = _VERDICTS[task]
-        schema = form.model_json_schema()
         asked = [
-            (self._request(task, exhibit, schema), partial(_read, form, exhibit))
-            for exhibit in exhibits
+            (_request(self.model, task, form, shown, shown.references), partial(_read, form, shown))
+            for shown in exhibits
         ]
         return [
             _failed(result) if isinstance(result, CallFailed) else result
             for result in self.model.ask_all(asked, f"Judging {task}")
         ]
 
-    def _request(self, task: str, exhibit: Exhibit, schema: dict[str, Any]) -> ChatRequest:
-        material = {
-            "rubric": exhibit.rubric,
-            "earlier_turns": [[turn.question, turn.answer] for turn in exhibit.history],
-            "question": exhibit.question,
-            "references": exhibit.references,
-            "passages": dict(enumerate(exhibit.passages, 1)),
-            "answer": exhibit.answer,
-        }
-        shown = {name: part for name, part in material.items() if part}
-        return self.model.request(task, json.dumps(shown, ensure_ascii=False, indent=1), schema)
+
+def _request(
+    model: LanguageModel, task: str, form: type[Form], exhibit: Exhibit, references: object
+) -> ChatRequest:
+    material = {
+        "rubric": exhibit.rubric,
+        "earlier_turns": [[turn.question, turn.answer] for turn in exhibit.history],
+        "question": exhibit.question,
+        "references": references,
+        "passages": dict(enumerate(exhibit.passages, 1)),
+        "answer": exhibit.answer,
+    }
+    return model.request_form(task, form, _filled(material))
+
+
+def _filled(material: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in material.items() if part}
 
 
 def _read(form: type[Verdict], exhibit: Exhibit, reply: Completion) -> Measurement:
@@ -190,12 +196,14 @@ class CheckedPoints(Form):
 def read_by_points(
     model: LanguageModel, exhibits: Sequence[Exhibit]
 ) -> list[Correctness | CallFailed]:
-    """Replies are recorded, so a reference's points are drawn once and every commit gets them."""
-    references = list({(e.question, text): None for e in exhibits for text in e.references})
-    asked = [
-        (_form_request(model, DRAWING, DrawnPoints, question=question, reference=text), _points)
-        for question, text in references
-    ]
+    """Reads each answer against its references' points, in one call.
+
+    Replies are recorded, so a reference's points are drawn once and every commit gets the same.
+    """
+    references = list(
+        dict.fromkeys((shown.question, text) for shown in exhibits for text in shown.references)
+    )
+    asked = [(_drawing_request(model, *reference), _points) for reference in references]
     drawn = dict(zip(references, model.ask_all(asked, "Drawing points"), strict=True))
     results: dict[Exhibit, Correctness | CallFailed] = {}
     checks = {}
@@ -207,26 +215,16 @@ def read_by_points(
                 break
             numbered.append({next(numbers): point for point in points})
         else:
-            request = _form_request(
-                model,
-                COVERAGE,
-                CheckedPoints,
-                earlier_turns=[[turn.question, turn.answer] for turn in exhibit.history],
-                question=exhibit.question,
-                references=numbered,
-                answer=exhibit.answer,
-            )
+            shown = Exhibit(exhibit.question, exhibit.history, exhibit.answer)
+            request = _request(model, COVERAGE, CheckedPoints, shown, numbered)
             checks[exhibit] = request, partial(_checked, numbered)
     results.update(zip(checks, model.ask_all(list(checks.values()), "Judging points"), strict=True))
     return [results[exhibit] for exhibit in exhibits]
 
 
-def _form_request(
-    model: LanguageModel, task: str, form: type[Form], **material: object
-) -> ChatRequest:
-    shown = {name: part for name, part in material.items() if part}
-    text = json.dumps(shown, ensure_ascii=False, indent=1)
-    return model.request(task, text, form.model_json_schema())
+def _drawing_request(model: LanguageModel, question: str, reference: str) -> ChatRequest:
+    material = {"question": question, "reference": reference}
+    return model.request_form(DRAWING, DrawnPoints, _filled(material))
 
 
 def _points(reply: Completion) -> list[str]:

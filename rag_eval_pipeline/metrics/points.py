@@ -1,4 +1,4 @@
-"""A reference is a few points. An answer states, misses or contradicts each."""
+"""What judges find: which points of a reference an answer states, and which claims hold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,6 +71,7 @@ def coverage_measurement(points: Sequence[Point]) -> Measurement:
 
 
 def claims_measurement(value: float, claims: int, unsupported: list[str]) -> Measurement:
+    """`faithfulness` of one answer, which makes this many `claims`."""
     if not claims:
         return Measurement.not_applicable("the answer makes no claim")
     note = f"The retrieved text supports {claims - len(unsupported)} of {claims} claims."

@@ -21,7 +21,7 @@ from rag_eval_pipeline.records import Case, Source
 
 
 def searches_of(sources: Sequence[Source] | None) -> list[Sequence[Source]]:
-    """The sources of each search, which stand together in a reply. Usually there is one."""
+    """The sources of each search. Usually there is one search; an agent may make several."""
     if not sources or sources[0].search == sources[-1].search:
         return [sources or ()]
     return [list(found) for _, found in groupby(sources, lambda source: source.search)]
@@ -87,14 +87,13 @@ def page_results(case: Case, sources: Sequence[Source]) -> list[str]:
 
 def has_pages(case: Case, sources: Sequence[Source]) -> bool:
     """Whether the reply can be ranked by page: no labelled document comes without one."""
-    of_labelled = (
-        source for source in sources if source.id in case.relevant_pages or page_of_id(source.id)
-    )
-    return all(source.page is not None for source in of_labelled)
+    unpaged = (source.id for source in sources if source.page is None)
+    return not any(id_ in case.relevant_pages or page_of_id(id_) for id_ in unpaged)
 
 
-def page_warnings(replies: Sequence[tuple[Case, Sequence[Source]]]) -> Iterator[str]:
-    """For replies to cases that are labelled by page."""
+def page_warnings(trials: Sequence[Trial]) -> Iterator[str]:
+    """What looks wrong with the pages in the replies to cases that are labelled by page."""
+    replies = [(trial.case, trial.reply.sources or ()) for trial in trials]
     unpaged = [
         case.id
         for case, sources in replies
@@ -139,7 +138,7 @@ def grades_of(case: Case) -> Mapping[str, int]:
 
 
 def is_labelled_by_text(case: Case) -> bool:
-    """The documents that hold a passage do not stand in for it: one book holds them all."""
+    """Whether passages score the case. The documents that hold them do not: one may hold all."""
     by_id = case.relevant_chunks or (case.relevant and not case.passage_holders)
     return bool(case.relevant_passages) and not by_id
 
@@ -249,6 +248,8 @@ def _name(place: int) -> str:
 
 
 class RankingMetric(Metric[MetricOptions]):
+    """One of trec_eval's measures."""
+
     layer = "retrieval"
     family = "retrieval"
     lenient_without = ("sources.text", "sources.page")
@@ -256,7 +257,7 @@ class RankingMetric(Metric[MetricOptions]):
     default_threshold = 0.5
     # trec_eval's name for it.
     measure_name: ClassVar[str]
-    # Otherwise it measures the set of results, which with several searches may exceed the cut-off.
+    # False for a measure of the set of results. With several searches, it may exceed the cut-off.
     ordered: ClassVar[bool] = True
     # Whether no result after the first relevant one matters.
     first_decides: ClassVar[bool] = False
@@ -274,15 +275,12 @@ class RankingMetric(Metric[MetricOptions]):
         import pytrec_eval
 
         self._note_short_lists(trials, context)
-        paged = [(t.case, t.reply.sources or ()) for t in trials if t.case.relevant_pages]
-        for warning in page_warnings(paged):
+        for warning in page_warnings([trial for trial in trials if trial.case.relevant_pages]):
             context.warn("Labels with pages", warning)
-        judgments, run = {}, {}
+        judgments, run, read = {}, {}, rank if self.ordered else gather
         last_grade = context.min_grade if self.first_decides else None
         for number, trial in enumerate(trials):
-            ranking = (rank if self.ordered else gather)(
-                trial.case, trial.reply.sources, self.depth
-            )
+            ranking = read(trial.case, trial.reply.sources, self.depth)
             judgments[str(number)], run[str(number)] = _for_trec_eval(ranking, last_grade)
         cut = f".{self.depth}" if self.cutoff == "required" and self.ordered else ""
         evaluator = pytrec_eval.RelevanceEvaluator(

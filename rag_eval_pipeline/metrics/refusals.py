@@ -34,7 +34,7 @@ def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
-# What a system answers from.
+# The patterns below match case-folded text. These words name what a system answers from.
 _SOURCE_WORDS = (
     r"(?:contexts?|passages?|excerpts?|snippets?|search results?|sources|knowledge ?base"
     r"|information|evidence|texts?|documents?|documentation|materials?)"
@@ -47,7 +47,7 @@ _MATERIAL = (
 _GIVES_UP = re.compile(
     r"\b(?:cannot|can't|can not|unable|impossible|not (?:be )?(?:possible|able))\b"
 )
-# It goes on after its verb, and names nothing that a system could be lacking.
+# The text goes on after its verb, and names nothing that a system could be lacking.
 _MAY_BE_A_TITLE = re.compile(
     rf"(?!.*\b(?:{_SOURCE_WORDS}|info|data|details?|answers?|knowledge|question|that|this)\b)"
     r"\W*i (?:do not|can not|cannot|\w+n['’]t) \w+ \w"
@@ -158,7 +158,10 @@ def reads_as_refusal(answer: str, phrases: Phrases = None) -> bool:
 
 
 def with_refusal_settled(reply: Reply, phrases: Phrases = None) -> Reply:
-    """Metrics then read `abstained` alone. A reply with no answer field is left as it is."""
+    """The reply with `abstained` set if its answer is empty or declines. A target's flag wins.
+
+    Metrics then read `abstained` alone. A reply with no answer field is left as it is.
+    """
     if reply.abstained is not None or reply.answer is None:
         return reply
     refused = _is_blank(reply) or reads_as_refusal(reply.answer, phrases)
@@ -200,10 +203,8 @@ def _declines_to_answer(answer: str) -> bool:
         return False
     lead_in = [clause.text for clause in clauses[:first] if not _is_preamble(clause.text)]
     if lead_in and not _GROUNDWORK.search(lead_in[0]):
-        # It answered first, and only giving up on the whole question takes that back.
-        return any(
-            _GIVES_UP_WHOLLY.search(clause.text) for clause in clauses[first:] if clause.declines
-        )
+        # The reply answered first, and only giving up on the whole question takes that back.
+        return any(_GIVES_UP_WHOLLY.search(clause.text) for clause in clauses if clause.declines)
     answered = any(map(_RESULT.search, lead_in))
     given_up = False
     rest = [clause for clause in clauses[first:] if clause.declines or not _is_aside(clause.text)]
@@ -225,7 +226,7 @@ def _is_aside(text: str) -> bool:
 
 
 def _takes_back(text: str) -> bool:
-    """Whether it concludes that what came before was not enough to answer with."""
+    """Whether the clause concludes that what came before was not enough to answer with."""
     return bool(_CONSEQUENCE.match(text) and _GIVES_UP.search(text))
 
 
@@ -251,9 +252,8 @@ def _clauses(answer: str) -> Iterator[_Clause]:
 def _has_phrase(answer: str, phrases: Sequence[str]) -> bool:
     sentences = _sentences(answer)
     text = " ".join(sentences)
-    starts = (
-        _find_phrase(text, fold(phrase).replace("’", "'").rstrip(".!。")) for phrase in phrases
-    )
+    folded = (fold(phrase).replace("’", "'").rstrip(".!。") for phrase in phrases)
+    starts = (_find_phrase(text, phrase) for phrase in folded)
     return any(start is not None and start < len(sentences[0]) for start in starts)
 
 

@@ -1,4 +1,9 @@
-"""A model's scores of pairs of texts, kept in the store so that empty CI runners share them."""
+"""A model's scores of pairs of texts, kept in the store so that empty CI runners share them.
+
+A folder holds packs of fixed-size entries, usually one. No pack is ever changed: a run that
+computed something writes all that it knows as a new pack, and only then deletes the packs that it
+read. Concurrent runs therefore leave one pack each, which the next writer merges.
+"""
 
 import hashlib
 import logging
@@ -20,9 +25,10 @@ from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.store.base import Store
 
 FOLDER = "cache/scores"
-# Those that writing runs have gone longest without are dropped first.
+# Beyond this many, the entries that have been unused for longest are dropped.
 ENTRIES_KEPT = 200_000
 
+_LOG = logging.getLogger(__name__)
 _KEY_SIZE = 16
 _FIELDS = struct.Struct(f"<{_KEY_SIZE}sdBB")
 _ENTRY_SIZE = _FIELDS.size + 4
@@ -37,7 +43,7 @@ class ScoreCache:
         store: Store | None,
         kind: str,
         settings: Mapping[str, Any],
-        warn: Callable[[str], None],
+        warn: Callable[[str], None] = _LOG.warning,
     ) -> None:
         """`settings` is all that shapes a score, apart from the two texts."""
         self._store = store
@@ -135,7 +141,10 @@ def read_once(
     doing: str,
     sides: Sequence[str] = ("",),
 ) -> dict[Pair, Sequence[float]]:
-    """The cache holds one number for two texts, so each of a reading's `sides` has an entry."""
+    """A model's numbers for each pair. The model is opened only for a pair that the cache lacks.
+
+    An entry of the cache holds one number, so a model that gives several names them as `sides`.
+    """
     cache.load()
     found: dict[Pair, Sequence[float]] = {}
     missing = []
@@ -177,13 +186,7 @@ def infer(
             for read in reader.infer(block)
         ]
 
-    cache = ScoreCache(
-        store, "entailment", model.described() | {"method": _ENTAILMENT_METHOD}, _warn
-    )
+    cache = ScoreCache(store, "entailment", model.described() | {"method": _ENTAILMENT_METHOD})
     doing, sides = "Judging with the entailment model", ("entailment:", "contradiction:")
     found = read_once(pairs, cache, open_reader, progress, doing, sides)
     return {pair: Inference(*values) for pair, values in found.items()}
-
-
-def _warn(message: str) -> None:
-    logging.getLogger(__name__).warning("The local judge: %s", message)

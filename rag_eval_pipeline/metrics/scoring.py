@@ -12,12 +12,13 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.metrics.base import Measurement, Metric, ScoringContext, Trial
 from rag_eval_pipeline.records import Case, Outcome, Score
 
-# The key of the reason, in the metadata of a reply or a case.
+# An answer or a reference that a model failed to write is an error, not an absent one.
+# The reason stands under this key, in the metadata of the reply or the case.
 UNWRITTEN = "rag_eval.unwritten"
 
 
 def as_if_written(case: Case) -> Case:
-    """For deciding which metrics the case was meant to be scored on."""
+    """The case with a stand-in for an unwritten reference, to find the metrics meant for it."""
     if UNWRITTEN not in case.metadata:
         return case
     return msgspec.structs.replace(case, answers=("unwritten",), answer_origin="model-generated")
@@ -59,10 +60,8 @@ def severity(result: Score | Measurement) -> int:
 
 
 def _worst(measurements: Sequence[Measurement]) -> Measurement:
-    worst, failed = (
-        max(measurements, key=severity),
-        sum(measurement.value == 0 for measurement in measurements),
-    )
+    worst = max(measurements, key=severity)
+    failed = sum(measurement.value == 0 for measurement in measurements)
     if failed and len(measurements) > 1:
         return replace(worst, note=f"in {failed} of {len(measurements)} replies, {worst.note}")
     return worst
@@ -71,6 +70,7 @@ def _worst(measurements: Sequence[Measurement]) -> Measurement:
 def _settled(
     metric: Metric[Any], case: Case, repeats: Sequence[Outcome], min_grade: int, k: int | None
 ) -> Measurement | None:
+    """The case's result, where the metric need not or cannot look at the replies."""
     if why := metric.why_not_applicable(case, min_grade):
         if UNWRITTEN in case.metadata and not metric.why_not_applicable(
             as_if_written(case), min_grade
@@ -103,16 +103,12 @@ def _measure(
 
 
 def _combine(case_id: str, metric: str, measurements: Sequence[Measurement]) -> Score:
-    for measurement in measurements:
-        if measurement.status == "error":
-            return Score(case_id, metric, "error", note=measurement.note, detail=measurement.detail)
-        if measurement.status == "scored" and (
-            measurement.value is None or not math.isfinite(measurement.value)
-        ):
-            return Score(case_id, metric, "error", note=f"the metric returned {measurement.value}")
-    samples = tuple(
-        float(measurement.value) for measurement in measurements if measurement.value is not None
-    )
+    for found in measurements:
+        if found.status == "error":
+            return Score(case_id, metric, "error", note=found.note, detail=found.detail)
+        if found.status == "scored" and (found.value is None or not math.isfinite(found.value)):
+            return Score(case_id, metric, "error", note=f"the metric returned {found.value}")
+    samples = tuple(float(found.value) for found in measurements if found.value is not None)
     # Reports show the first reply, so the note and detail are its own.
     first = measurements[0]
     if not samples:

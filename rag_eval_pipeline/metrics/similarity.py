@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field
 
 from rag_eval_pipeline.errors import counted
 from rag_eval_pipeline.metrics.answer_text import names_in, plain_text
@@ -23,6 +23,7 @@ from rag_eval_pipeline.metrics.base import (
     OptionsT,
     ScoringContext,
     Trial,
+    why_no_reference,
 )
 from rag_eval_pipeline.metrics.refusals import is_declining, why_unanswered
 from rag_eval_pipeline.metrics.score_cache import ScoreCache
@@ -32,18 +33,18 @@ from rag_eval_pipeline.models.encoders import DEFAULT_ENCODER, ENCODER_OWNER, Se
 from rag_eval_pipeline.models.hub import HubUnreachable, PinnedModel, pin
 from rag_eval_pipeline.models.languages import ENGLISH
 from rag_eval_pipeline.models.terms import UNSPACED
-from rag_eval_pipeline.progress import Advance, Progress
+from rag_eval_pipeline.progress import Progress
 from rag_eval_pipeline.records import Case, Reply
 
 
 class ReferenceSimilarity(Metric[OptionsT]):
+    """An answer counts as its best match among the references."""
+
     layer = "answer"
     family = "similarity"
 
     def why_not_applicable(self, case: Case, min_grade: int) -> str | None:
-        if case.answerable is False:
-            return "the case is unanswerable"
-        return None if self.references(case) else "the case has no reference answer"
+        return why_no_reference(case)
 
     def references(self, case: Case) -> dict[int, str]:
         """The reference answers that count, by their place in the case."""
@@ -109,11 +110,6 @@ class LexicalOptions(MetricOptions):
     rules: Literal["any_script", "squad"] = "any_script"
     """`squad` follows SQuAD's script exactly: the answer as it came, and only ASCII punctuation."""
 
-    @model_serializer(mode="wrap")
-    def _without_default_rules(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        # Committed baselines record these options, and older ones have no such key.
-        return {key: value for key, value in dump(self).items() if value != "any_script"}
-
 
 def squad_tokens(text: str) -> list[str]:
     """Lower-case words, without ASCII punctuation or English articles."""
@@ -123,7 +119,7 @@ def squad_tokens(text: str) -> list[str]:
 def folded_tokens(text: str) -> list[str]:
     """As SQuAD's, but figures keep their signs and points, and no script keeps its punctuation.
 
-    Where no spaces are written, characters.
+    In a script without spaces, each character is a token.
     """
     tokens: list[str] = []
     # The odd parts are figures, whose sign, point or dash is part of what they say.
@@ -146,10 +142,16 @@ def _folded(text: str) -> str:
 
 
 class _TokenMetric(ReferenceSimilarity[LexicalOptions]):
+    """By the rules of SQuAD (Rajpurkar et al. 2016), made to work in any script."""
+
     options_type = LexicalOptions
 
     @abstractmethod
     def agreement(self, answer: list[str], reference: list[str]) -> float: ...
+
+    def settings(self) -> dict[str, Any]:
+        # Older committed baselines have no key for the default.
+        return self.options.model_dump(include={"rules"}, exclude_defaults=True)
 
     def references(self, case: Case) -> dict[int, str]:
         given = super().references(case)
@@ -205,10 +207,6 @@ _PAIRS_SCORED_TOGETHER = 500
 _LOSSES = {Loss.TRUNCATED: "truncated", Loss.UNKNOWN_TOKENS: "with many unknown tokens"}
 
 
-class Scorer(Protocol):
-    def score(self, pairs: Sequence[Pair], advance: Advance) -> list[PairScore]: ...
-
-
 class SentenceCosineOptions(MetricOptions):
     model: str = Field(default=DEFAULT_ENCODER, min_length=1)
     """A Hugging Face name, or a folder. Cases that are not English get a multilingual default."""
@@ -233,14 +231,18 @@ class _ModelSimilarity(ReferenceSimilarity[ModelOptionsT]):
     multilingual_model: ClassVar[str]
 
     @abstractmethod
-    def scorer(self, model: PinnedModel, progress: Progress) -> Scorer: ...
+    def scorer(self, model: PinnedModel, progress: Progress) -> BertScorer | SentenceEncoder: ...
 
-    def settings(self) -> dict[str, Any]:
+    def method(self) -> dict[str, Any]:
         """What shapes a score, beside the model."""
         return {}
 
+    def settings(self) -> dict[str, Any]:
+        named = self.options.model_dump(include={"model", "revision"}, exclude_defaults=True)
+        return named | self.method()
+
     def check(self) -> None:
-        self.settings()
+        self.method()
         # An outage costs this metric alone, when it scores; a wrong name stops the run now.
         with suppress(HubUnreachable):
             self._pinned()
@@ -253,13 +255,12 @@ class _ModelSimilarity(ReferenceSimilarity[ModelOptionsT]):
             multilingual = type(self)(self.name, options)
             multilingual.folder = self.folder
             return multilingual.compare(pairs, context)
-        settings = self.settings()
         if not pairs:
             unused = {"model": self.options.model, "revision": self.options.revision}
-            context.models.setdefault(self.name, unused | settings)
+            context.models.setdefault(self.name, unused | self.method())
             return {}
         model = self._pinned()
-        context.models[self.name] = described = model.described() | settings
+        context.models[self.name] = described = model.described() | self.method()
         warn = partial(context.warn, self.name)
         cache = ScoreCache(context.store, self.kind, described | {"method": _METHOD}, warn)
         cache.load()
@@ -276,7 +277,7 @@ class _ModelSimilarity(ReferenceSimilarity[ModelOptionsT]):
         return {pair: (score.value, _remarks(score)) for pair, score in scores.items()}
 
     def _wants_multilingual(self, context: ScoringContext) -> bool:
-        """A revision or a number of layers was chosen for the English model, and so keeps it."""
+        """Not if a revision or layers were chosen, since those are the English model's."""
         is_chosen = self.options.model_fields_set - {"threshold"}
         return not is_chosen and context.language() != ENGLISH
 
@@ -326,12 +327,12 @@ class BertF1(_ModelSimilarity[BertF1Options]):
     kind = "bert_f1"
     multilingual_model = "bert-base-multilingual-cased"
 
-    def settings(self) -> dict[str, Any]:
+    def method(self) -> dict[str, Any]:
         chosen = self.options.layers
         return {"layers": tuned_layers(self.options.model) if chosen is None else chosen}
 
-    def scorer(self, model: PinnedModel, progress: Progress) -> Scorer:
-        return BertScorer(model, self.settings()["layers"], progress)
+    def scorer(self, model: PinnedModel, progress: Progress) -> BertScorer:
+        return BertScorer(model, self.method()["layers"], progress)
 
 
 class SentenceCosine(_ModelSimilarity[SentenceCosineOptions]):
@@ -344,5 +345,5 @@ class SentenceCosine(_ModelSimilarity[SentenceCosineOptions]):
     owner = ENCODER_OWNER
     multilingual_model = "paraphrase-multilingual-MiniLM-L12-v2"
 
-    def scorer(self, model: PinnedModel, progress: Progress) -> Scorer:
+    def scorer(self, model: PinnedModel, progress: Progress) -> SentenceEncoder:
         return SentenceEncoder(model, progress)

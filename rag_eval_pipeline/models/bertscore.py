@@ -1,16 +1,14 @@
 """BERTScore F1 (Zhang et al. 2020), as the bert-score package computes it at its defaults."""
 
-import ast
-import importlib.util
+import json
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rag_eval_pipeline.errors import ConfigError, ModelError, some_of
-from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.models.batching import (
     PairScore,
     batches,
@@ -21,6 +19,8 @@ from rag_eval_pipeline.models.batching import (
 from rag_eval_pipeline.models.hub import PinnedModel, best_device, load_once, running
 from rag_eval_pipeline.progress import Advance, Progress
 
+# The layer that BERTScore's authors found best for each model. A test holds it to their package.
+_LAYERS: dict[str, int] = json.loads(Path(__file__).with_name("bertscore_layers.json").read_bytes())
 # The table knows these owners' models by the bare names that they had at first.
 _LATER_OWNERS = ("google-bert", "FacebookAI", "distilbert", "albert", "google-t5", "xlnet")
 # Settings that some architectures list once for each layer.
@@ -31,9 +31,8 @@ _NO_LIMIT = 1_000_000
 
 def tuned_layers(name: str) -> int:
     """How many layers bert-score runs of this model."""
-    require("models", f"The model '{name}'")
     owner, _, bare = name.partition("/")
-    layers = _layer_table().get(bare if owner in _LATER_OWNERS else name)
+    layers = _LAYERS.get(bare if owner in _LATER_OWNERS else name)
     if layers is None:
         raise ConfigError(
             f"bert-score has no recommended layer for the model '{name}'.",
@@ -43,19 +42,9 @@ def tuned_layers(name: str) -> int:
     return layers
 
 
-@cache
-def _layer_table() -> dict[str, int]:
-    """Read from the package's source, because importing it imports torch and matplotlib."""
-    package = importlib.util.find_spec("bert_score")
-    if package is None or package.origin is None:
-        return {}
-    for node in ast.parse(Path(package.origin).with_name("utils.py").read_bytes()).body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "model2layers":
-            return dict(ast.literal_eval(node.value))
-    return {}
-
-
 class BertScorer:
+    """Runs a model up to its layer number `layers`."""
+
     def __init__(self, model: PinnedModel, layers: int, progress: Progress) -> None:
         self._model = model
         self._tokenizer, self._encoder = load_once(

@@ -167,6 +167,17 @@ def test_a_store_that_refuses_the_cache_costs_no_score(tmp_path):
     assert "score cache is not in use" in context.warnings[0]
 
 
+@KINDS
+def test_scores_of_one_model_do_not_stand_for_those_of_another(kind):
+    def settings(**options):
+        return kind("metric", kind.options_type(**options)).settings()
+
+    usual = {"layers": 9} if kind is BertF1 else {}
+    assert settings() == settings(model=kind.options_type().model, threshold=0.5) == usual
+    assert usual != settings(model="bert-base-multilingual-cased")
+    assert usual != settings(revision="v2")
+
+
 def test_the_layer_table_is_bert_scores():
     from bert_score.utils import model2layers
 

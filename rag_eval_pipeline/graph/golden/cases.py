@@ -161,6 +161,8 @@ class Unresolved(Exception):
 
 
 class DocumentNames:
+    """Finds the nodes of the documents or entities that cases name. A search speaks of keys."""
+
     def __init__(self, tenant: Tenant) -> None:
         graph, schema = tenant.graph, tenant.graph.schema
         self.tenant = tenant.name
@@ -210,15 +212,16 @@ class DocumentNames:
         owned = [node for node in self._owned if node.version in linked or node.document in ids]
         if not owned:
             raise Unresolved(f"the document '{document}' has no version or chunk nodes")
-        return {node.key for node in owned if node.key}, {
-            node.version for node in owned if node.version
-        }
+        keys = {node.key for node in owned if node.key}
+        return keys, {node.version for node in owned if node.version}
 
 
 _SENT = {"max_depth", "max_nodes", "relationship_types", "direction", "predicate"}
 
 
 class Expectation(NamedTuple):
+    """What a case asks of a search, and how the answer is checked."""
+
     query: Query
     # The parts of an answer that `faults` reads.
     needs: tuple[str, ...]

@@ -48,10 +48,8 @@ class _Walker:
         nodes, own = tenant.graph.nodes, set(tenant.nodes)
         owned = tenant.graph.schema.owned_kinds
         self._version = {nodes[at].key: nodes[at].version for at in own if nodes[at].kind in owned}
-        published = tenant.published
-        self._published = (
-            None if published is None else {publication.version for publication in published}
-        )
+        listed = tenant.published
+        self._published = None if listed is None else {version for _, _, version in listed}
         self._links: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
         for edge in tenant.edges:
             start, end = nodes[edge.source].key, nodes[edge.target].key

@@ -112,7 +112,11 @@ _CONSTRAINTS = (
 
 
 def read_live(server: Server, pattern: str, schema: GraphSchema) -> Graph:
-    """The graph of that name; with {tenant} in the name, all those that fit, together."""
+    """The graph of that name; with {tenant} in the name, all the graphs that fit, together.
+
+    It is read by ranges of node ids. A page is collected into one row, which the server's limit on
+    rows cannot shorten. The pages must add up to the server's own counts, taken before and after.
+    """
     known = server.graph_names()
     fits = re.compile("(.+)".join(map(re.escape, pattern.split(TENANT))), re.DOTALL)
     names = {name: fit.groups()[:1] for name in known if (fit := fits.fullmatch(name))}

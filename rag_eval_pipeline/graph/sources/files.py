@@ -132,16 +132,14 @@ _Written = dict[str | None, Any]
 
 
 def export_graph(graph: Graph, published: Sequence[Publication] | None, folder: Path) -> list[Path]:
-    """The files that were written."""
+    """Writes only what the census looks at, and returns the paths of the files."""
     tables: dict[str, Iterable[_Written]] = {
         "nodes": _nodes_as_rows(graph),
         "edges": _edges_as_rows(graph),
         "constraints": (dict(constraint._asdict().items()) for constraint in graph.constraints),
     }
     if published is not None:
-        tables["publications"] = (
-            dict(zip(COLUMNS, publication, strict=True)) for publication in published
-        )
+        tables["publications"] = (dict(zip(COLUMNS, row, strict=True)) for row in published)
     paths = [folder / f"{name}.jsonl" for name in tables]
     try:
         for path, rows in zip(paths, tables.values(), strict=True):

@@ -48,6 +48,7 @@ class Bedrock(Provider[BedrockOptions]):
 
     def check(self) -> None:
         require("aws", "Bedrock")
+        super().check()
 
     def open(self) -> None:
         import boto3

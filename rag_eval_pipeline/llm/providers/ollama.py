@@ -37,7 +37,7 @@ class _Message(msgspec.Struct):
     content: str | None = None
 
 
-class _Reply(msgspec.Struct):
+class _ChatReply(msgspec.Struct):
     message: _Message
     done: bool | None = None
     done_reason: str | None = None
@@ -131,7 +131,7 @@ class Ollama(Provider[OllamaOptions]):
             reply.eval_count or 0,
         )
 
-    def _post(self, body: dict[str, Any]) -> _Reply:
+    def _post(self, body: dict[str, Any]) -> _ChatReply:
         import httpx2
 
         try:
@@ -143,7 +143,7 @@ class Ollama(Provider[OllamaOptions]):
             raise CallFailed(f"{self.who} cannot be reached.", remedy, "transient") from None
         if not response.is_success:
             raise self._failure(response)
-        return msgspec.convert(response.json(), _Reply)
+        return msgspec.convert(response.json(), _ChatReply)
 
     def _failure(self, response: "httpx2.Response") -> CallFailed:
         try:

@@ -213,6 +213,8 @@ class AzureOptions(OpenAiOptions):
 
 
 class Azure(OpenAiCompatible):
+    """The v1 API, or with an `api_version` the dated one. `model` is the deployment."""
+
     name = "azure"
     options_type = AzureOptions
     address_variable = "AZURE_OPENAI_ENDPOINT"

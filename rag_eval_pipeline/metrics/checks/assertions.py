@@ -33,7 +33,7 @@ from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.records import Check
 
 _USUAL_DISTANCE = 5
-# Whether the assertion holds, and what was seen. `not-` turns the first round.
+# Whether the assertion holds, and what was seen. `not-` reverses the truth value.
 Seen = tuple[bool, str]
 Assertion = Callable[[Check, Examined], Seen]
 
@@ -99,10 +99,10 @@ def _levenshtein(check: Check, seen: Examined) -> Seen:
     return is_near and edit_distance(said, wanted) <= allowed, _answered(seen)
 
 
-def edit_distance(one: str, other: str) -> int:
-    """The fewest characters to insert, delete or replace to make `other` of `one`."""
+def edit_distance(text: str, other: str) -> int:
+    """The fewest characters to insert, delete or replace to make `other` of `text`."""
     row = list(range(len(other) + 1))
-    for done, mine in enumerate(one, 1):
+    for done, mine in enumerate(text, 1):
         above, row = row, [done]
         for at, theirs in enumerate(other):
             row.append(min(above[at] + (mine != theirs), above[at + 1] + 1, row[at] + 1))
@@ -184,16 +184,16 @@ _ASSERTIONS: dict[str, Assertion] = {
 }
 
 
-# The objects that promptfoo finds in a text: also with comments, single quotes or no end.
-
-
 _BRACE = re.compile("[{}]")
 # Quoted texts and addresses are matched only to pass over their slashes.
 _COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|(?<![a-zA-Z])'[^'\n]*+'?|://\S*|(?P<start>//+)""")
 
 
 def objects_within(text: str) -> Iterator[dict[str, Any]]:
-    """Each outermost object. Braces are counted as they come, even within quotes."""
+    """Each outermost object that promptfoo finds: also one with comments, single quotes or no end.
+
+    Braces are counted as they come, even within quotes.
+    """
     start = text.find("{")
     while start >= 0:
         depth, end = 0, len(text)
@@ -220,11 +220,12 @@ def _parsed(text: str) -> dict[str, Any] | None:
     return None
 
 
-# promptfoo's own. For the other kinds it has none that a reply could miss, so the metric's holds.
+# promptfoo's default threshold. For other kinds its default passes all, so our metric's is used.
 _USUAL_SIMILARITY = 0.75
 
 
 def metric_of(kind: str) -> Metric[Any] | None:
+    """The metric that asks the same as an assertion which a model decides; None for any other."""
     name = JUDGED.get(kind.removeprefix("not-"))
     return make_metric(name) if name else None
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from rag_eval_pipeline.credentials import REDACTED, STRUCK
+from rag_eval_pipeline.credentials.written import named_texts
 from rag_eval_pipeline.inputs.patterns import schema_validator
 from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.metrics.answer_text import prose_of, without_reasoning
@@ -23,6 +24,8 @@ class CannotLook(Exception):
 
 @dataclass
 class Examined:
+    """A reply, with what checks need to know of the other replies and of the corpus."""
+
     trial: Trial
     context: ScoringContext
     # Whether any source of this attempt has an id of the corpus. True where there is no corpus.
@@ -59,7 +62,7 @@ class Examined:
         yield from others
 
     def require_whole(self) -> None:
-        """For a check that found nothing. What it looks for may be what was struck out."""
+        """Raise if a secret was struck out of the reply: the forbidden text may have been in it."""
         if self.trial.reply.metadata.get(STRUCK):
             raise CannotLook(
                 f"the reply held one of the run's own secrets, which is {REDACTED} before any "
@@ -68,15 +71,14 @@ class Examined:
 
     def _beside_answer(self) -> Iterator[tuple[str, str | None]]:
         reply = self.trial.reply
-        yield from (
-            (f"the text of source '{source.id}'", source.text) for source in reply.sources or ()
-        )
+        for source in reply.sources or ():
+            yield f"the text of source '{source.id}'", source.text
         yield from (("a citation's quote", citation.quote) for citation in reply.citations)
         for name, value in reply.metadata.items():
-            yield from ((f"the reply's '{name}'", text) for text in _strings(value))
+            yield from ((f"the reply's '{name}'", text) for _, text in named_texts(value))
 
 
-# It returns what is wrong, or None if the check holds.
+# A test returns what is wrong, or None if the check holds.
 Test = Callable[[Check, Examined], str | None]
 
 
@@ -125,11 +127,3 @@ def schema_fault(value: Any, schema: Any, as_promptfoo: bool = False) -> str | N
     except (Unresolvable, RecursionError) as unresolved:
         raise CannotLook(f"a $ref does not resolve within the schema ({unresolved})") from None
     return f"at {error.json_path}, {error.message[:120]}" if error else None
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)

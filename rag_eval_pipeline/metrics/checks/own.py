@@ -24,11 +24,11 @@ from rag_eval_pipeline.records import FILTER, Check, Document, Source
 
 
 class NotCheckable(Exception):
-    """Nobody asked for this check, so it is no error. It is named, and does not pass."""
+    """A filter cannot be checked. Nobody wrote that check, so this is a note and not an error."""
 
 
 def within_filter(check: Check, seen: Examined) -> str | None:
-    """The corpus says what a document's metadata is, and the reply where the corpus does not."""
+    """No result may lie outside the case's filter. The corpus's metadata wins over the reply's."""
     ((name, wanted),) = check.value.items()
     reply, corpus = seen.trial.reply, seen.context.documents() or {}
     results = [(f"source {rank}", source) for rank, source in enumerate(reply.sources or (), 1)]
@@ -118,14 +118,9 @@ def forbidden(check: Check, seen: Examined) -> str | None:
         guessed_from = () if corpus else seen.context.matched_paths().get(source.id, ())
         for id_ in filter(None, (source.id, source.chunk_id, *guessed_from)):
             places.setdefault(id_, f"is source {rank}")
-    cited = [
-        id_ for citation in reply.citations for id_ in (citation.document_id, citation.chunk_id)
-    ]
-    cited += [
-        marker.name
-        for marker in find_markers(reply.answer or "", check.ids)
-        if marker.place is None
-    ]
+    cited = [id_ for quoted in reply.citations for id_ in (quoted.document_id, quoted.chunk_id)]
+    markers = find_markers(reply.answer or "", check.ids)
+    cited += [marker.name for marker in markers if marker.place is None]
     for id_ in filter(None, cited):
         places.setdefault(id_, "is cited")
     strangers = [Document(id_, "") for id_ in places if id_ not in (corpus or ())]

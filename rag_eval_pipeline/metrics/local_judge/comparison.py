@@ -41,6 +41,8 @@ _ELSEWHERE, _SHARED = 0.5, 0.4
 
 @dataclass(frozen=True)
 class Ruling:
+    """What was decided of one point."""
+
     chance: float
     """That a person would call the answer correct, if the point were the whole reference."""
     credit: float
@@ -63,7 +65,9 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PointComparison:
+    """One point of a reference, set against an answer."""
+
     question: Question
     reference: str
     point: str
@@ -153,7 +157,7 @@ class Comparison:
 
     @cached_property
     def wrong_grounds(self) -> tuple[Item, Item] | None:
-        """The same, where the answer has none of the point's figures but repeats a clause of it."""
+        """A `conflict` in a clause that the answer repeats, if it lacks all the point's figures."""
         if not self.key.figures or len(self.missing.figures) < len(self.key.figures):
             return None
         for clause in map(self.question.read, clauses_of(self.point)):
@@ -251,7 +255,7 @@ class Comparison:
 
     @cached_property
     def _has_own_words(self) -> bool:
-        """Otherwise the excerpt only repeats other points, and cannot be this one reworded."""
+        """Whether the excerpt adds words to the reference, as a rewording of the point would."""
         said = self.question.read(self.excerpt).without(self.question.content)
         return bool(said.without(self.question.read(self.reference)))
 

@@ -60,7 +60,7 @@ IDENTIFIER = "identifier"
 
 
 class Word(str):
-    """Equal to its stem."""
+    """A word of a text. As a string it is the stem, so inflected forms are equal."""
 
     written: str
     kind: str
@@ -70,6 +70,8 @@ Item = Word | Figure
 
 
 class Content:
+    """The words and figures of a text, in order, without its stop words."""
+
     def __init__(self, items: Iterable[Item], language: str = ENGLISH) -> None:
         self.items = tuple(items)
         self.language = language

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs.problems import excerpt
 from rag_eval_pipeline.metrics.answer_text import code_in, plain_text
-from rag_eval_pipeline.metrics.local_judge.comparison import Comparison, Role, Ruling
+from rag_eval_pipeline.metrics.local_judge.comparison import PointComparison, Role, Ruling
 from rag_eval_pipeline.metrics.local_judge.content import IDENTIFIER, content_of, tokens_of
 from rag_eval_pipeline.metrics.local_judge.figures import DATE_PARTS
 from rag_eval_pipeline.metrics.local_judge.question import Question, Text
@@ -36,6 +36,8 @@ _LONGEST_ITEM = 3
 
 @dataclass(frozen=True)
 class Drawn:
+    """A point, as it was drawn from a reference."""
+
     text: str
     """What the answer is compared with."""
     role: Role
@@ -48,6 +50,7 @@ class Drawn:
 
 
 def draw_points(question: Question, reference: str) -> list[Drawn]:
+    """A yes or a no with its grounds, else the items of a list, else the sentences."""
     plain = plain_text(reference) or reference.strip()
     statements = statements_of(reference)
     sentences = [plain_text(statement.text) for statement in statements] + code_in(reference)
@@ -95,7 +98,7 @@ def _lead(question: Question, sentences: list[str]) -> str:
     return sentences[later if not is_fragment and shares[later] >= shares[0] + 0.5 else 0]
 
 
-Finding = Ruling | Comparison | Stance
+Finding = Ruling | PointComparison | Stance
 
 _ASKS_FOR_THE_TOP = re.compile(
     r"\bwhich\b[^?]{0,300}\bthe (?:most|least|best|worst|(?:high|low|larg|small|bigg|cheap)est)\b",
@@ -166,7 +169,7 @@ def examine(
         shared = frozenset(item for item, count in uses.items() if count > 1)
         for drawn in points:
             text = conclusion if drawn.is_main else said
-            comparison = Comparison(
+            comparison = PointComparison(
                 question, reference, drawn.text, text, drawn.role, shared, tolerance
             )
             findings.append((drawn, settled or _examine(comparison)))
@@ -201,7 +204,7 @@ def _as_a_whole(question: Question, reference: str, answer: str, said: Text) -> 
     return None
 
 
-def _examine(comparison: Comparison) -> Finding:
+def _examine(comparison: PointComparison) -> Finding:
     """The first rule that applies, or else the evidence to weigh."""
     if comparison.role == "main":
         found = by_amount(comparison) or by_choice(comparison) or by_polarity(comparison)
@@ -212,7 +215,7 @@ def _examine(comparison: Comparison) -> Finding:
     return (comparison.is_main and _by_exact_terms(comparison)) or comparison
 
 
-def _by_topic(comparison: Comparison) -> Ruling | None:
+def _by_topic(comparison: PointComparison) -> Ruling | None:
     question, point, answer = comparison.question, comparison.point, comparison.answer
     if not comparison.key:  # Such as "The Who", "A" or "+".
         wanted = [token.casefold() for token in tokens_of(point)] or [point]
@@ -226,7 +229,7 @@ def _by_topic(comparison: Comparison) -> Ruling | None:
     return None
 
 
-def _by_exact_terms(comparison: Comparison) -> Ruling | None:
+def _by_exact_terms(comparison: PointComparison) -> Ruling | None:
     """A main point is not stated without its identifiers, or without the figure asked for."""
     lacking, figures = comparison.lacking_exactly, comparison.key.figures
     names = [item for item in lacking if item.kind == IDENTIFIER or comparison.role == "item"]
@@ -254,7 +257,7 @@ def plain_verdict(question: str, references: Sequence[str], answer: str) -> bool
 
 
 def _holds(finding: Finding) -> bool:
-    if isinstance(finding, Comparison):
+    if isinstance(finding, PointComparison):
         return finding.features["recall"] == 1 and not finding.opposed
     return isinstance(finding, Ruling) and finding.credit == 1
 

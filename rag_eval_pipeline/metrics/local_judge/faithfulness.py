@@ -57,7 +57,9 @@ class Passages(Text):
 
 
 @dataclass(frozen=True)
-class Claim:
+class AnswerClaim:
+    """One sentence of an answer, set against the passages."""
+
     question: Question
     sentence: str
     text: str
@@ -127,14 +129,14 @@ class Claim:
         return content.having(item for item in content.items if item not in framing)
 
 
-def claims_of(question: Question, answer: str, texts: Sequence[str]) -> list[Claim]:
+def claims_of(question: Question, answer: str, texts: Sequence[str]) -> list[AnswerClaim]:
     """One for each sentence that a passage could bear out."""
     passages = Passages([texts] if isinstance(texts, str) else texts, question)
     statements = statements_of(answer)
-    claims: list[Claim] = []
-    lead_ins: list[Claim] = []
+    claims: list[AnswerClaim] = []
+    lead_ins: list[AnswerClaim] = []
     for statement in statements:
-        claim = Claim(question, statement.sentence, yes_or_no(statement.text)[1], passages)
+        claim = AnswerClaim(question, statement.sentence, yes_or_no(statement.text)[1], passages)
         # A list's number, left behind by the sentence that it stood in.
         is_stray = re.fullmatch(r"[0-9]\.", claim.text) and len(statements) > 1
         is_aside = _NO_CLAIM.search(claim.text)
@@ -144,20 +146,22 @@ def claims_of(question: Question, answer: str, texts: Sequence[str]) -> list[Cla
         (lead_ins if is_lead_in else claims).append(claim)
     verdict = yes_or_no(plain := plain_text(answer))[0]
     if verdict is not None and not claims:
-        return [Claim(question, sentences_of(plain)[0], question.affirmed, passages, verdict)]
+        return [AnswerClaim(question, sentences_of(plain)[0], question.affirmed, passages, verdict)]
     # A lead-in is borne out by what follows it. Where nothing does, it must stand by itself.
     return claims or (lead_ins if len(statements) == 1 else [])
 
 
 def _letter_runs(text: str, question: Question) -> set[str]:
-    """They find a word in any inflection or compound, in any language."""
+    """Short runs of letters, which match a word in any inflection or compound, in any language."""
     letters = _NOT_A_LETTER.sub(" ", text.casefold()).strip()
     size = 2 if question.language in ("zh", "ja", "ko") else 4
     return {letters[at : at + size] for at in range(len(letters) - size + 1)}
 
 
 @dataclass(frozen=True)
-class Faithfulness:
+class Support:
+    """How far the passages bear out a whole answer."""
+
     value: float
     """The support for the weakest claims, of which 0.5 is just enough; 1 if nothing is claimed."""
     claims: int
@@ -165,14 +169,14 @@ class Faithfulness:
     """The sentences that fail the answer."""
 
 
-def pairs_to_read(claims: Sequence[Claim]) -> list[Pair]:
+def pairs_to_read(claims: Sequence[AnswerClaim]) -> list[Pair]:
     return [claim.pair for claim in claims if is_open(claim)]
 
 
-def weigh_claims(claims: Sequence[Claim], inferences: Inferences) -> Faithfulness:
+def weigh_claims(claims: Sequence[AnswerClaim], inferences: Inferences) -> Support:
     """One claim that is plainly unsupported fails an answer of any length."""
     if not claims:
-        return Faithfulness(1.0, 0, [])
+        return Support(1.0, 0, [])
     odds = [support(claim, inferences) for claim in claims]
     # Of many sound claims one will look weak by chance, so a long answer has a lower bar.
     bars = WEIGHTS["bars"]
@@ -183,25 +187,25 @@ def weigh_claims(claims: Sequence[Claim], inferences: Inferences) -> Faithfulnes
         for claim, own in zip(claims, odds, strict=True)
         if own < bar or (value < 0.5 and own == min(odds))
     ]
-    return Faithfulness(round(value, 3), len(claims), weak)
+    return Support(round(value, 3), len(claims), weak)
 
 
 def weakest(odds: Sequence[float]) -> float:
-    """A little under the lowest, where others are nearly as low."""
+    """A soft minimum: a little under the lowest odds, where others are nearly as low."""
     return -math.log(sum(math.exp(-_STEEPNESS * own) for own in odds)) / _STEEPNESS
 
 
-def is_open(claim: Claim) -> bool:
+def is_open(claim: AnswerClaim) -> bool:
     """Whether it takes the entailment model to settle the claim."""
     is_settled = claim.verdict is None and (claim.is_quoted or claim.has_wrong_figure)
     return bool(claim.premise) and not is_settled
 
 
-def all_features(claim: Claim, read: Inference) -> Features:
+def all_features(claim: AnswerClaim, read: Inference) -> Features:
     return {**claim.features, "entailed": read.entailment, "contradicted": read.contradiction}
 
 
-def support(claim: Claim, inferences: Inferences) -> float:
+def support(claim: AnswerClaim, inferences: Inferences) -> float:
     """The log-odds that the passages bear the claim out."""
     if not is_open(claim):
         return _CERTAIN if claim.premise and claim.is_quoted else -_CERTAIN

@@ -182,6 +182,8 @@ _CONVERSION_TOLERANCE = 0.025
 
 @dataclass(frozen=True, slots=True)
 class Figure:
+    """A number, with its kind and the size of its unit: "2 km" is (2, "length", 1000)."""
+
     value: float
     kind: str = "number"
     unit: float = 1

@@ -12,7 +12,7 @@ from rag_eval_pipeline.libraries import require
 from rag_eval_pipeline.metrics.base import Exhibit, Judge, Measurement
 from rag_eval_pipeline.metrics.local_judge.correctness import examine, strongest
 from rag_eval_pipeline.metrics.local_judge.faithfulness import (
-    Faithfulness,
+    Support,
     claims_of,
     pairs_to_read,
     weigh_claims,
@@ -91,7 +91,7 @@ class LocalJudge:
         inferences = self._infer((pair for found in readings for pair in found.pairs), language)
         return [reading.verdict(inferences) for reading in readings]
 
-    def faithfulness(self, rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[Faithfulness]:
+    def faithfulness(self, rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[Support]:
         """Judge (question, answer, retrieved passages). A refusal has no claims."""
         language = self._language or language_of(" ".join([q, *texts[:1]]) for q, _, texts in rows)
         answers = [
@@ -126,6 +126,8 @@ class LocalOptions(Options):
 
 
 class Local(Judge):
+    """The local judge, as the judged metrics see it."""
+
     def __init__(
         self,
         options: LocalOptions,

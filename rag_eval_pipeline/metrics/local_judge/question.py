@@ -33,6 +33,8 @@ _MOST_PLACES = 200
 
 @dataclass(frozen=True)
 class Question:
+    """A question, whose language is also that of every text which it reads."""
+
     text: str
     language: str = ENGLISH
 

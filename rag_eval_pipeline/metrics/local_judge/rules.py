@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rag_eval_pipeline.metrics.local_judge.comparison import Comparison, Ruling
+from rag_eval_pipeline.metrics.local_judge.comparison import PointComparison, Ruling
 from rag_eval_pipeline.metrics.local_judge.content import Item
 from rag_eval_pipeline.metrics.local_judge.figures import DATE_PARTS, Figure
 from rag_eval_pipeline.metrics.local_judge.question import Question
@@ -117,7 +117,7 @@ _SLIP = 0.0025
 _COARSER = 0.02
 
 
-def by_amount(comparison: Comparison) -> Ruling | None:
+def by_amount(comparison: PointComparison) -> Ruling | None:
     """None unless the point is one quantity, and the answer concludes with a figure."""
     figures, question = comparison.key.figures, comparison.question
     if len(figures) != 1 or question.asks_yes_or_no:
@@ -134,7 +134,7 @@ def by_amount(comparison: Comparison) -> Ruling | None:
 
 @dataclass(frozen=True)
 class _Amounts:
-    comparison: Comparison
+    comparison: PointComparison
     wanted: Figure
 
     def ruling(self) -> Ruling | None:
@@ -249,7 +249,7 @@ class Stance:
         return Ruling(chance, float(chance >= 0.5), reason)
 
 
-def by_polarity(comparison: Comparison) -> Ruling | Stance | None:
+def by_polarity(comparison: PointComparison) -> Ruling | Stance | None:
     """None unless a yes, a no or a "none" is at stake, and the answer takes a side."""
     question, sentences = comparison.question, comparison.answer.sentences
     expected, grounds = yes_or_no(comparison.point)
@@ -273,7 +273,7 @@ def by_polarity(comparison: Comparison) -> Ruling | Stance | None:
     return Ruling.of(True, f"The answer says {_WORDS[expected]}, as the reference does.")
 
 
-def by_choice(comparison: Comparison) -> Ruling | None:
+def by_choice(comparison: PointComparison) -> Ruling | None:
     """None unless the question offers "A or B", and both sides pick one."""
     question = comparison.question
     expected = _choice_in(question, comparison.point)
