@@ -204,6 +204,23 @@ def test_graphml_of_apoc_and_without_a_namespace(project):
     assert health(project, graphml="g.graphml").json[0]["relation_ids"] == ["b -related-> a"]
 
 
+def test_graphml_with_defaults_groups_and_the_labels_of_yed(project):
+    def drawn(shape, kind, text):
+        return f'<data key="y"><y:{shape}><y:{kind}Label>{text}</y:{kind}Label></y:{shape}></data>'
+
+    body = f"""<key id="y" for="all" yfiles.type="graphics"/>
+        <key id="k" for="node" attr.name="kind"><default>person</default></key>
+        <graph edgedefault="directed" xmlns:y="http://www.yworks.com/xml/graphml">
+        <node id="n0" yfiles.foldertype="group">
+        <data key="k">team</data>{drawn("ShapeNode", "Node", "Crew")}
+        <graph><node id="n1">{drawn("GenericNode", "Node", "Bo")}</node></graph></node>
+        <edge source="n1" target="n0">{drawn("PolyLineEdge", "Edge", "joins")}</edge></graph>"""
+    project.write("g.graphml", GRAPHML.format(body))
+    (report,) = health(project, graphml="g.graphml").json
+    assert report["relation_ids"] == ["bo -joins-> crew"]
+    assert report["nodes_by_kind"] == {"person": 1, "team": 1}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("bomb", [False, True])
 def test_graphml_that_declares_entities_is_refused(project, encoding, bomb):
@@ -226,6 +243,9 @@ def test_graphml_that_declares_entities_is_refused(project, encoding, bomb):
     [
         ("graphml", GRAPHML.format(PAIR)[:-20], "cannot be read as GraphML"),
         ("graphml", "", "cannot be read as GraphML"),
+        ("graphml", GRAPHML.format(f"{PAIR}<hyperedge/></graph>"), "hyperedges"),
+        ("graphml", GRAPHML.format(f'{PAIR}<edge directed="false"/></graph>'), "some are not"),
+        ("graphml", GRAPHML.format(f'{PAIR}<node><data key="d"/></node></graph>'), "no key has"),
         ("graphml", "<html></html>", "0 GraphML graphs"),
         ("graphml", GRAPHML.format(f"{PAIR}</graph>" * 2), "2 GraphML graphs"),
         ("neo4j", '{"nodes": [{"id": 1}], "links": []}', "apoc.export.json.all"),

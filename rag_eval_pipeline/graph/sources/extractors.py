@@ -1,13 +1,12 @@
 """What extractors write, as records: GraphRAG's tables, Neo4j's exports and GraphML."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
 from xml.parsers import expat
 
 from rag_eval_pipeline.errors import InputError, some_of
@@ -28,7 +27,7 @@ from rag_eval_pipeline.graph.sources.records import (
 )
 from rag_eval_pipeline.graph.sources.tables import file_rows, split_names
 from rag_eval_pipeline.inputs.formats.rows import RawRow
-from rag_eval_pipeline.inputs.problems import Problems
+from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.text import read_bytes, read_lines
 from rag_eval_pipeline.records import digest
 
@@ -216,56 +215,42 @@ def _name_entities(entities: Iterable[Fields], schema: GraphSchema, path: Path) 
 
 
 _LIGHTRAG_CHUNKS = "kv_store_text_chunks.json"
-_NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
+_NAMESPACE = "{http://graphml.graphdrawing.org/xmlns}"
 
 
 def read_graphml(path: Path, beside: Callable[[str], Path | None], schema: GraphSchema) -> Records:
-    """`beside` finds a file that lies next to this one."""
-    graph, declared = _parsed(path)
-    defaults, edge_defaults = (graph.graph.get(f"{part}_default", {}) for part in ("node", "edge"))
-    rows = {id_: RawRow(str(path), defaults | graph.nodes[id_]) for id_ in declared}
-    types = (schema.relation_type_property, *TYPES)
-    links = [
-        Link(start, end, first_text(edge_defaults | values, types))
-        for start, end, values in graph.edges(data=True)
-    ]
+    """As LightRAG, Neo4j, Gephi and yEd write it. `beside` finds a file next to this one."""
+    root = _parsed_xml(path)
+    prefix = _NAMESPACE if root.tag.startswith(_NAMESPACE) else ""
+    if len(graphs := root.findall(f"{prefix}graph")) != 1:
+        raise InputError(f"{path} holds {len(graphs)} GraphML graphs.", "Give a file with one.")
+    directed = graphs[0].get("edgedefault") == "directed"
+    if graphs[0].find(f"{prefix}hyperedge") is not None:
+        raise Unreadable("there are hyperedges, which cannot be counted")
+    rows = {
+        node.get("id", ""): RawRow(str(path), fields)
+        for node, fields in _with_data(root, prefix, "node")
+    }
+    links, types = [], (schema.relation_type_property, *TYPES)
+    for edge, fields in _with_data(root, prefix, "edge"):
+        if edge.get("directed") == ("false" if directed else "true"):
+            raise Unreadable("some edges are directed and some are not")
+        ends = edge.get("source", ""), edge.get("target", "")
+        links.append(Link(*ends, first_text(fields, types)))
     # Neo4j writes labels in this form.
-    if rows and all(str(row.values.get("labels"))[0] == ":" for row in rows.values()):
+    if rows and all(row.values.get("labels", "").startswith(":") for row in rows.values()):
         return labelled_records(rows, links, schema, path)
     nodes = list(zip(rows, fields_of(rows.values(), node_fields(schema)), strict=True))
     chunks = beside(_LIGHTRAG_CHUNKS)
-    return Records(nodes, links, graph.is_directed(), _lightrag_units(chunks) if chunks else None)
-
-
-def _parsed(path: Path) -> tuple[Any, list[str]]:
-    """The graph, and the nodes that the file declares: NetworkX adds an edge's missing ends."""
-    from networkx import GraphMLReader, NetworkXError
-
-    content, reader = read_bytes(path), GraphMLReader(force_multigraph=True)
-    try:
-        if "xmlns" not in _root_attributes(content, path):
-            content = content.replace(b"<graphml", f'<graphml xmlns="{_NAMESPACE}"'.encode(), 1)
-        # NetworkX warns of parts that a census does not read, such as ports.
-        with warnings.catch_warnings(action="ignore"):
-            graphs = list(reader(string=content))
-    except (expat.ExpatError, ParseError, NetworkXError, LookupError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read as GraphML: {error}.",
-            "Let indexing finish, or write the file again.",
-        ) from None
-    if len(graphs) != 1:
-        raise InputError(f"{path} holds {len(graphs)} GraphML graphs.", "Give a file with one.")
-    ids = (node.get("id") for node in reader.xml.iter(f"{{{_NAMESPACE}}}node"))
-    return graphs[0], [id_ for id_ in ids if id_ in graphs[0]]
+    return Records(nodes, links, directed, _lightrag_units(chunks) if chunks else None)
 
 
 class _RootReached(Exception):
     pass
 
 
-def _root_attributes(content: bytes, path: Path) -> dict[str, str]:
+def _parsed_xml(path: Path) -> Element:
     """Refuses a DOCTYPE, which is the only place where XML can declare an entity."""
-    attributes: dict[str, str] = {}
 
     def refuse(*_: object) -> None:
         raise InputError(
@@ -273,15 +258,45 @@ def _root_attributes(content: bytes, path: Path) -> dict[str, str]:
             "GraphML needs none. Remove it.",
         )
 
-    def stop(_: str, given: dict[str, str]) -> None:
-        attributes.update(given)
+    def stop(*_: object) -> None:
         raise _RootReached
 
-    parser = expat.ParserCreate()
-    parser.StartDoctypeDeclHandler, parser.StartElementHandler = refuse, stop
-    with suppress(_RootReached):
-        parser.Parse(content, True)
-    return attributes
+    # ElementTree's own parser goes on expanding entities after a handler has raised.
+    content, head = read_bytes(path), expat.ParserCreate()
+    head.StartDoctypeDeclHandler, head.StartElementHandler = refuse, stop
+    try:
+        with suppress(_RootReached):
+            head.Parse(content, True)
+        return fromstring(content)
+    except (expat.ExpatError, ParseError, LookupError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read as GraphML: {error}.",
+            "Let indexing finish, or write the file again.",
+        ) from None
+
+
+def _with_data(root: Element, prefix: str, kind: str) -> Iterator[tuple[Element, Fields]]:
+    """Each "node" or each "edge", with its fields by name. Keys give the names and the defaults."""
+    keys = root.findall(f"{prefix}key")
+    names = {key.get("id"): key.get("attr.name") for key in keys}
+    defaults = {
+        name: default
+        for key in keys
+        if key.get("for") == kind and (name := key.get("attr.name"))
+        if (default := key.findtext(f"{prefix}default"))
+    }
+    for element in root.iter(prefix + kind):
+        fields = dict(defaults)
+        for data in element.findall(f"{prefix}data"):
+            if (key := data.get("key")) not in names:
+                raise Unreadable(f"no key has the id '{key}'")
+            if len(data):
+                # yEd keeps a label within its drawing of the element.
+                if label := data.findtext(f"*/{{*}}{kind.title()}Label"):
+                    fields["label"] = label
+            elif name := names[key]:
+                fields[name] = data.text or ""
+        yield element, fields
 
 
 def _lightrag_units(path: Path) -> dict[str, list[str]]:
