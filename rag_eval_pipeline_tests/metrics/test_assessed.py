@@ -3,13 +3,14 @@ import random
 import pytest
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR, AssessorConfig
-from rag_eval_pipeline.metrics.assessors import LocalAssessor
+from rag_eval_pipeline.metrics.assessors import LocalAssessor, ModelAssessor
 from rag_eval_pipeline.metrics.base import Passage, ScoringContext, Trial
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.models.encoders import CrossEncoderReranker
 from rag_eval_pipeline.records import Case, Document, Reply, Source, Turn
 from rag_eval_pipeline.store.folder import FolderStore
 from rag_eval_pipeline_tests.support.assessors import grading
+from rag_eval_pipeline_tests.support.language_models import open_model
 from rag_eval_pipeline_tests.support.projects import CASES
 
 BARE = [{"id": case["id"], "question": case["question"]} for case in CASES]
@@ -62,10 +63,20 @@ def assessed(project, sources, *arguments, **suite):
         ([], 0, 0),
     ],
 )
-def test_assessed_relevance_rewards_early_and_many_relevant_passages(project, texts, early, gain):
-    run = assessed(project, [{"id": f"d{at}", "text": text} for at, text in enumerate(texts)])
-    assert run.mean("assessed_relevance@3") == pytest.approx((early + gain / 2.13093) / 2, abs=1e-5)
-    assert ("no known text" in run.stderr) == (None in texts)
+def test_assessed_relevance_rewards_early_and_many_relevant_passages(tmp_path, texts, early, gain):
+    model = open_model(tmp_path, grading(fully=["seven"], partly=["morning"])["llm"])
+    context = ScoringContext(assessor=lambda: ModelAssessor(model))
+    sources = tuple(Source(f"d{at}", text=text) for at, text in enumerate(texts))
+    trial = Trial(Case("q", "When does the pool open?"), Reply(sources=sources))
+    (found,) = make_metric("assessed_relevance@3").measure([trial], context)
+    assert found.value == pytest.approx((early + gain / 2.13093) / 2, abs=1e-5)
+    assert ("no known text" in str(context.warnings)) == (None in texts)
+
+
+def test_a_run_gives_that_value_and_warns_of_a_result_without_text(project):
+    run = assessed(project, [{"id": "a", "text": None}, {"id": "b", "text": "seven"}])
+    assert run.mean("assessed_relevance@3") == pytest.approx(0.39804, abs=1e-5)
+    assert "no known text" in run.stderr
 
 
 def test_its_gate_blocks_unless_it_is_told_not_to(project):

@@ -1,6 +1,4 @@
 import pytest
-import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from rag_eval_pipeline.config import DEFAULT_ASSESSOR
 from rag_eval_pipeline.models.batching import LIKE_BERT, classify
@@ -17,13 +15,22 @@ RELATIVE = {
 }
 
 
+@pytest.fixture(scope="module")
+def tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(DEFAULT_ASSESSOR)
+
+
 @pytest.mark.parametrize(
     ("kind", "extra"),
     [(kind, {}) for kind in (*sorted(LIKE_BERT), "mpnet")] + [("deberta-v2", RELATIVE)],
 )
 @pytest.mark.parametrize("texts", [TEXTS, TEXTS[:1]])
-def test_the_shortcuts_change_no_logit_and_are_taken_back(kind, extra, texts):
-    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_ASSESSOR)
+def test_the_shortcuts_change_no_logit_and_are_taken_back(tokenizer, kind, extra, texts):
+    import torch
+    from transformers import AutoConfig, AutoModelForSequenceClassification
+
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     usual = {"num_hidden_layers": 2, "initializer_range": 0.5, "vocab_size": len(tokenizer)}
     torch.manual_seed(0)
@@ -40,6 +47,7 @@ def test_the_shortcuts_change_no_logit_and_are_taken_back(kind, extra, texts):
 
 @pytest.mark.slow
 def test_the_assessors_logits_are_those_of_sentence_transformers():
+    import torch
     from sentence_transformers import CrossEncoder
 
     pairs = [(" When does the POOL open?", text) for text in (*TEXTS, "Café hours\n" * 400)]
