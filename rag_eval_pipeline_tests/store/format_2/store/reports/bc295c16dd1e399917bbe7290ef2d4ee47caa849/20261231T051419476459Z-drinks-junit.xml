@@ -1,0 +1,11 @@
+<?xml version='1.0' encoding='utf-8'?>
+<testsuites tests="2" failures="0" errors="0" skipped="0">
+  <testsuite name="drinks" timestamp="2026-12-31T05:14:19" tests="2" failures="0" errors="0" skipped="0">
+    <testcase classname="rag-eval.drinks" name="evaluated">
+      <system-out />
+    </testcase>
+    <testcase classname="rag-eval.drinks" name="MRR max_worse 0">
+      <system-out>pass: 0 of 3 cases got worse (0 allowed).</system-out>
+    </testcase>
+  </testsuite>
+</testsuites>
