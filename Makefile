@@ -5,7 +5,8 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # One thread each: the workers already fill the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-BENCHMARKS := bertscore pipeline store_growth ranking asking loading graph_census report_size judging scaling
+BENCHMARKS := bertscore pipeline beside_promptfoo store_growth ranking asking loading graph_census \
+	report_size judging scaling
 
 .PHONY: run ui install-dev test test-slow lint format bench constraints
 
