@@ -16,7 +16,8 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.cases.reading import name_value_pairs
 from rag_eval_pipeline.credentials import redact, redact_record
 from rag_eval_pipeline.errors import ConfigError, InputError, TargetError, counted, some_of
-from rag_eval_pipeline.inputs.cases import CasesOptions, GoldenSet, read_cases
+from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
+from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.golden.promptfoo import JUDGED
 from rag_eval_pipeline.local_files import write_whole
 from rag_eval_pipeline.metrics.checks.assertions import with_members
@@ -82,12 +83,12 @@ def init(config: str, suite: str, force: bool, **flags: Any) -> None:
     question = asked[0].question
     shared.say(f"Asking: {question}" + (f" (and {len(asked) - 1} more)" if asked[1:] else ""))
     if flags["url"]:
-        common, findings, notes = _probe_http(flags, asked, knowledge)
+        common, probes, notes = _probe_http(flags, asked, knowledge)
     else:
-        common, findings, notes = _probe_mcp(flags, asked, knowledge, path.parent)
-    notes = [redact(note) for note in (*_notes_of(findings), *notes)]
-    suites = _suites(suite, common, findings)
-    sources = (source for finding in findings for source in finding.reply.sources or ())
+        common, probes, notes = _probe_mcp(flags, asked, knowledge, path.parent)
+    notes = [redact(note) for note in (*_notes_of(probes), *notes)]
+    suites = _suites(suite, common, probes)
+    sources = (source for probe in probes for source in probe.reply.sources or ())
     if _lacks_labels(cases) and not any(
         source.text or (flags["corpus"] and source.id) for source in sources
     ):
@@ -106,10 +107,10 @@ def init(config: str, suite: str, force: bool, **flags: Any) -> None:
     reading["checks"] = {"skip": sorted(skipped)} if skipped else {}
     files = {path: starter_files.config_text(suites, reading, corpus, notes)}
     if not golden.exists():
-        replies = [redact_record(finding.reply) for finding in findings]
+        replies = [redact_record(probe.reply) for probe in probes]
         files[golden] = starter_files.golden_text(question, replies)
         notes.append(f"The labels in {golden.name} are the system's own reply. Correct them.")
-    _show(findings, notes)
+    _show(probes, notes)
     for file, text in files.items():
         try:
             write_whole(file, text.encode())
@@ -148,9 +149,8 @@ def _check(flags: dict[str, Any], suite: str) -> None:
 
 
 def _golden_set(folder: Path, named: str | None, columns: dict[str, str]) -> tuple[Path, GoldenSet]:
-    candidates = (
-        [Path(named).absolute()] if named else [folder / name for name in _USUAL_GOLDEN_SETS]
-    )
+    usual = [folder / name for name in _USUAL_GOLDEN_SETS]
+    candidates = [Path(named).absolute()] if named else usual
     for path in filter(Path.exists, candidates):
         options = CasesOptions(source=str(path), columns={**columns})
         return path, read_cases(options, folder).settled()
@@ -202,8 +202,8 @@ def _probe_http(
         except (ValueError, TypeError):
             raise click.UsageError("--body should be a JSON object.") from None
     with EventLoop() as loop:
-        finding = loop.run(partial(probe_http, given, flags["field"], cases, knowledge))
-    return {"type": "http"}, [finding], []
+        probe = loop.run(partial(probe_http, given, flags["field"], cases, knowledge))
+    return {"type": "http"}, [probe], []
 
 
 def _probe_mcp(
@@ -220,29 +220,23 @@ def _probe_mcp(
         place = ServerPlace(folder, Path(scratch, "server.log"))
         survey = loop.run(partial(probe_mcp, server, place, cases, flags["tool"], knowledge))
     notes = [f"The tool {name} is left out: {reason}" for name, reason in survey.skipped.items()]
-    if not survey.findings:
+    if not survey.probes:
         listed = some_of(survey.tools, 20) or "none"
         cause = f"No tool could be used for a search. The server has {listed}."
         raise TargetError("\n  ".join([cause, *notes]), "Name one with --tool.")
-    return {"type": "mcp", **server}, survey.findings, notes
+    return {"type": "mcp", **server}, survey.probes, notes
 
 
-def _suites(name: str, common: dict[str, Any], findings: list["Probe"]) -> list[StarterSuite]:
+def _suites(name: str, common: dict[str, Any], probes: list["Probe"]) -> list[StarterSuite]:
     """Tools that only answer get a suite apart, where a gate on retrieval cannot fail them."""
     groups: dict[bool, list[Probe]] = {}
-    for finding in findings:
-        searches = (
-            finding.reply.sources is not None or finding.options.get("preset") == "graphbridge"
-        )
-        has_ids = all(source.id for source in finding.reply.sources or ())
-        groups.setdefault(searches and has_ids, []).append(finding)
+    for probe in probes:
+        searches = probe.reply.sources is not None or probe.options.get("preset") == "graphbridge"
+        has_ids = all(source.id for source in probe.reply.sources or ())
+        groups.setdefault(searches and has_ids, []).append(probe)
     suites = []
     for searches, group in groups.items():
-        own = (
-            group[0].options
-            if len(group) == 1
-            else {"tools": [finding.options for finding in group]}
-        )
+        own = group[0].options if len(group) == 1 else {"tools": [probe.options for probe in group]}
         full_name = name if searches or len(groups) == 1 else f"{name}-answers"
         suites.append(StarterSuite(full_name, common | own))
     return suites
@@ -252,17 +246,17 @@ def _lacks_labels(cases: list[Case]) -> bool:
     return any(metric.family == "assessed" for metric in default_metrics(cases))
 
 
-def _notes_of(findings: list["Probe"]) -> list[str]:
-    if len(findings) == 1:
-        return findings[0].notes
-    return [f"{finding.options['tool']}: {note}" for finding in findings for note in finding.notes]
+def _notes_of(probes: list["Probe"]) -> list[str]:
+    if len(probes) == 1:
+        return probes[0].notes
+    return [f"{probe.options['tool']}: {note}" for probe in probes for note in probe.notes]
 
 
-def _show(findings: list["Probe"], notes: list[str]) -> None:
+def _show(probes: list["Probe"], notes: list[str]) -> None:
     from rag_eval_pipeline.credentials.withheld import withhold
 
-    for finding in findings:
-        reply, tool = finding.reply, finding.options.get("tool")
+    for probe in probes:
+        reply, tool = probe.reply, probe.options.get("tool")
         suffix = f" of {tool}:" if tool else ":"
         if reply.answer is not None:
             shared.say(withhold(reply.answer), f"Answer{suffix}", "bold")
@@ -270,7 +264,7 @@ def _show(findings: list["Probe"], notes: list[str]) -> None:
             shared.say(
                 some_of(source.id for source in reply.sources) or "none", f"Sources{suffix}", "bold"
             )
-        shared.say(finding.summary, f"Check{suffix}", "bold")
+        shared.say(probe.summary, f"Check{suffix}", "bold")
     for note in notes:
         shared.say(note, "Note:", "yellow")
 

@@ -34,8 +34,6 @@ from rag_eval_pipeline.inputs.sources import (
 )
 from rag_eval_pipeline.progress import SILENT, Progress
 
-__all__ = ["CasesOptions", "GoldenSet", "case_files", "read_cases"]
-
 _DATABASE_URL = re.compile(r"(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle)(\+\w+)?://")
 _SQLITE_FORMATS = ("db", "sqlite", "sqlite3")
 

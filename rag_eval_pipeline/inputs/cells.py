@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import msgspec
-
 from rag_eval_pipeline.inputs.formats.json_files import parse_json
 from rag_eval_pipeline.inputs.formats.rows import spelled
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
@@ -22,7 +20,6 @@ _ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^()]*)?\)", re.DOTALL)
 _STARTS_AS_DATA = re.compile(r"""[\[{]\s*["'{\[“‘]""")
 _CURLY_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 _BARE_ITEM = re.compile(rf"\s*({_QUOTED}|[^,]+)")
-_LIST_OF_TEXTS = msgspec.json.Decoder(list[str])
 _LONGEST_PYTHON = 1_000_000
 
 
@@ -47,11 +44,6 @@ def unquoted(text: str) -> str:
 
 def structure(text: str) -> Any:
     """The list or mapping that the text spells, or None. Nothing in it is run."""
-    if text.startswith('["'):
-        try:
-            return _LIST_OF_TEXTS.decode(text)  # by far the commonest, and worth the short cut
-        except msgspec.DecodeError:
-            pass
     if text.startswith("array(") and (array := _ARRAY.fullmatch(text)):
         text = array[1]
     if text[:1] not in ("[", "{", "(") or text[-1] not in "]})":
@@ -110,7 +102,7 @@ def _lines(text: str) -> list[bytes]:
 
 
 def refuse_broken_structure(text: str) -> None:
-    """For text in which `structure` found nothing."""
+    """Raises for a text that starts like a list, although `structure` found nothing in it."""
     if _STARTS_AS_DATA.match(text):
         raise Unreadable(f"{excerpt(text)} starts like a list, but is not valid JSON or Python")
 
@@ -129,5 +121,14 @@ def bare_list(text: str) -> list[str] | None:
     return None if any(item[:1] in ("'", '"') for item in unquoted) else unquoted
 
 
+def split_cell(text: str, separators: str = "|;,\n") -> list[str]:
+    """The items of a text that is no JSON: those of `[a, b]`, or what stands between separators."""
+    if (items := bare_list(text)) is not None:
+        return items
+    refuse_broken_structure(text)
+    return re.split(f"[{separators}]", text)
+
+
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    """A list as it is, nothing for None, and any other value as the only item."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]

@@ -23,13 +23,15 @@ Kind = Literal[
 
 
 class Flaw(msgspec.Struct, frozen=True):
+    """One finding of `rag-eval cases check`."""
+
     case_id: str
     kind: Kind
     message: str
 
 
 def check_cases(cases: Sequence[Case], documents: Iterable[Document] | None) -> list[Flaw]:
-    """Without `documents`, only what the cases show by themselves."""
+    """Every flaw of the cases. Without `documents`, no label is looked up in the corpus."""
     findings = [*_duplicates(cases), *_contradictions(cases)]
     if documents is not None:
         findings += [*_labels(cases, documents), *_evidence(cases, documents)]
@@ -38,7 +40,7 @@ def check_cases(cases: Sequence[Case], documents: Iterable[Document] | None) -> 
 
 
 def doubts(cases: Sequence[Case]) -> list[str]:
-    """What may well be meant, and so is no finding."""
+    """Warnings about cases that look odd, but may be as their author meant them."""
     refused = [
         c.id for c in cases if c.answerable is False and max(c.relevant.values(), default=0) > 0
     ]

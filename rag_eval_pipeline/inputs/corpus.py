@@ -21,6 +21,7 @@ from rag_eval_pipeline.inputs.golden.files import CaseFiles
 from rag_eval_pipeline.inputs.golden.shapes import is_squad, squad_paragraphs
 from rag_eval_pipeline.inputs.golden.values import unpacked
 from rag_eval_pipeline.inputs.hub_sets import HubSet
+from rag_eval_pipeline.inputs.names import CORPUS_COLUMNS
 from rag_eval_pipeline.inputs.paths import column_paths, root_of, with_paths
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.sources import (
@@ -35,6 +36,7 @@ from rag_eval_pipeline.records import Document, digest
 
 # The tables of a data set that hold its questions and judgments.
 _OF_CASES = re.compile(r"(^|/)(queries|questions|qrels|cases|golden)[./_-]", re.IGNORECASE)
+_WRAPPERS = ("corpus", "documents", "docs", "passages", "data", "items")
 # Documents, each with its place for messages.
 Placed = Iterator[tuple[str, Document]]
 
@@ -194,23 +196,11 @@ def _folder_documents(root: Path, options: CorpusOptions, problems: Problems) ->
         problems.note(f"not read: {some_of(skipped)}. `include` names the files to read.")
 
 
-# For each field, groups of names. The first group that a row has decides; two of it are ambiguous.
-_NAMES = {
-    "id": (
-        "id",
-        "docid documentid docno corpusid",
-        "passageid pid chunkid uid uuid",
-        "path filepath filename file url source",
-    ),
-    "text": ("text content contents body pagecontent", "passage document context abstract"),
-    "title": ("title", "heading headline"),
-    "metadata": ("metadata meta",),
-}
-
-
 def _field_of(name: str) -> str | None:
     key = name_key(name)
-    return next((f for f, groups in _NAMES.items() if key in " ".join(groups).split()), None)
+    return next(
+        (f for f, groups in CORPUS_COLUMNS.items() if key in " ".join(groups).split()), None
+    )
 
 
 class _RowDocuments:
@@ -245,10 +235,10 @@ class _RowDocuments:
     def _plan(self, layout: tuple[str, ...], place: str) -> dict[str, str]:
         """Field to column. The first row settles which fields every row must have."""
         if self._mapped is None:
-            self._mapped = mapped_columns(self._mapping, layout, _NAMES, _field_of, place)
-        plan = {field: column for column, field in self._mapped.items() if field in _NAMES}
+            self._mapped = mapped_columns(self._mapping, layout, CORPUS_COLUMNS, _field_of, place)
+        plan = {field: column for column, field in self._mapped.items() if field in CORPUS_COLUMNS}
         free = [column for column in layout if column not in self._mapped]
-        for field, groups in _NAMES.items():
+        for field, groups in CORPUS_COLUMNS.items():
             for group in groups if field not in plan else ():
                 found = [column for column in free if name_key(column) in group.split()]
                 if len(found) > 1:
@@ -308,12 +298,6 @@ class _RowDocuments:
 
 def _derived_id(title: str, text: str) -> str:
     return "d-" + digest([title, text])[:16]
-
-
-# Finding the documents in a JSON or YAML file.
-
-
-_WRAPPERS = ("corpus", "documents", "docs", "passages", "data", "items")
 
 
 def _brings_cases(tree: Any) -> bool:

@@ -20,6 +20,10 @@ from rag_eval_pipeline.inputs.text import BYTE_ORDER_MARK, decode, read_bytes, r
 from rag_eval_pipeline.records import Document
 
 _NEVER = (".", "~$", "__pycache__", "__MACOSX", "node_modules")
+_FRONT_MATTER = re.compile(
+    r"(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE
+)
+_HEADING = re.compile(r"\s*# +([^\n]+)")
 
 
 def list_files(
@@ -58,15 +62,6 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
         for bare in [pattern.removeprefix("./").rstrip("/")]
         for form in (bare, bare.replace("**/", ""), *([] if "/" in bare else [f"*/{bare}"]))
     )
-
-
-# One file as one document: text and Markdown byte for byte, HTML and PDF by their text.
-
-
-_FRONT_MATTER = re.compile(
-    r"(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE
-)
-_HEADING = re.compile(r"\s*# +([^\n]+)")
 
 
 def _text_file(path: Path, name: str, problems: Problems) -> Document:

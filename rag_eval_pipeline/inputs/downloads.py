@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _CONNECT_S, _READ_S = 15, 60
 _BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_UTF8_FLAG = 0x800
 
 
 def shown_url(url: str) -> str:
@@ -51,7 +52,7 @@ def cached_path(url: str) -> Path:
 def download(
     url: str, path: Path, checksum: str | None, *, force: bool, progress: Progress
 ) -> bool:
-    """Makes `path` hold the file; says whether it had to be fetched. A failure keeps the old."""
+    """Makes `path` hold the file; says whether it was fetched. A failure keeps the old file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
@@ -126,7 +127,7 @@ def _get(url: str) -> Iterator["httpx2.Response"]:
 
 
 def _authorities() -> ssl.SSLContext | bool:
-    """True stands for the operating system's."""
+    """The certificates to trust. True stands for those of the operating system."""
     name = next((name for name in _BUNDLES if os.environ.get(name)), None)
     if name is None:
         return True
@@ -156,12 +157,6 @@ def file_digest(path: Path, algorithm: str) -> str:
     with path.open("rb") as stream:
         digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
     return digest.hexdigest()
-
-
-# Zip and tar archives, unpacked once into the cache.
-
-
-_UTF8_FLAG = 0x800
 
 
 def is_archive(path: Path, named_format: str | None = None) -> bool:

@@ -18,10 +18,10 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import InputError
 from rag_eval_pipeline.inputs import names
-from rag_eval_pipeline.inputs.cases import CasesOptions, GoldenSet, read_cases
+from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
 from rag_eval_pipeline.inputs.formats.tables import SEARCHED_ROWS
 from rag_eval_pipeline.inputs.formats.yaml_files import LOADER, YAML_LINE_BREAK, parse_yaml
-from rag_eval_pipeline.inputs.golden.build import derived_id
+from rag_eval_pipeline.inputs.golden.build import GoldenSet, derived_id
 from rag_eval_pipeline.inputs.golden.files import CaseFiles
 from rag_eval_pipeline.inputs.golden.promptfoo import ADDED as ASSERTED
 from rag_eval_pipeline.inputs.problems import Problems

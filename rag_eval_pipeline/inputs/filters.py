@@ -42,7 +42,7 @@ def conditions(filters: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def with_filtered_fields(reply: Reply, filters: Mapping[str, Any]) -> Reply:
-    """Without the metadata that no filter names. It can be large, private or new on each call."""
+    """The reply without the metadata that no filter names, which can be large or private."""
     if not any(source.metadata for source in reply.sources or ()):
         return reply
     names = [name for name, _ in conditions(filters)]

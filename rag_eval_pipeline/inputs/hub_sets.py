@@ -27,10 +27,15 @@ from rag_eval_pipeline.inputs.sources import (
 from rag_eval_pipeline.inputs.text import check_readable
 from rag_eval_pipeline.libraries import require
 
-# Hugging Face datasets, from the Hub, its cache or a folder, through `datasets`.
+_TEST_SPLITS = ("test", "validation", "dev", "eval")
+_CORPUS_SPLITS = ("corpus", "passages", "documents")
+_QRELS = "-qrels"
+_DOCUMENT = ("corpusid", "docid")
 
 
 class HubDataset:
+    """A Hugging Face dataset, from the Hub, its cache or a folder."""
+
     def __init__(self, name: str, revision: str | None, folder: Path, force: bool) -> None:
         require("hf", f"hf:{name}")
         import datasets
@@ -41,7 +46,7 @@ class HubDataset:
         with self._loading():
             self.subsets: list[str] = datasets.get_dataset_config_names(**self._where)
         if self.subsets == ["default"] and not self.is_local:
-            # Offline, that is the answer for any dataset. The cache has a folder for each subset.
+            # Offline, every dataset has only "default". The cache has a folder for each subset.
             owner, _, own = name.rpartition("/")
             cached = f"{owner}{'___' * bool(owner)}{datasets.naming.camelcase_to_snakecase(own)}"
             folders = Path(datasets.config.HF_DATASETS_CACHE).expanduser().glob(f"{cached}/*/*")
@@ -85,16 +90,9 @@ class HubDataset:
             ) from None
 
 
-# Where a source `hf:NAME` keeps its documents, questions and judgments.
-
-
-_TEST_SPLITS = ("test", "validation", "dev", "eval")
-_CORPUS_SPLITS = ("corpus", "passages", "documents")
-_QRELS = "-qrels"
-_DOCUMENT = ("corpusid", "docid")
-
-
 class HubSet:
+    """The documents, questions and judgments of a source `hf:NAME`."""
+
     def __init__(self, options: InputOptions, folder: Path, force_download: bool) -> None:
         self._options, self._folder, self._force = options, folder, force_download
         self._name = options.source.removeprefix("hf:").strip().rstrip("/")
@@ -112,7 +110,7 @@ class HubSet:
         return self._named.rows(self._corpus)
 
     def cases(self, problems: Problems) -> GoldenSet:
-        """For a source that is named as the golden set."""
+        """The cases, where the suite names this source as its golden set."""
         subset = self._options.subset
         is_judged = self.has_judgments and (self._prefix or subset in (None, "qrels", "default"))
         if is_judged or (self._name.endswith(_QRELS) and not subset and self._are_ids_only()):

@@ -129,17 +129,17 @@ def wording_of(case: Case) -> str:
 
 
 def text_digest(*texts: str) -> str:
-    """It does not change with white space, line endings or the order of the texts."""
+    """A digest that ignores white space, line endings or the order of the texts."""
     return digest(sorted(" ".join(tidy(text).split()) for text in texts))[:_DIGITS]
 
 
 def strongest(labels: Iterable[Label], text: str | None = None) -> Label:
-    """A person's before a model's, then one on today's `text`, then the newest."""
+    """The label that counts: a person's first, then one on today's `text`, then the newest."""
     return max(labels, key=lambda label: (label.by_person, label.text == text, label.at))
 
 
 def read_labels(path: Path) -> list[Label]:
-    """None where there is no file yet. All problems come in one InputError."""
+    """No labels where there is no file yet. All problems come in one InputError."""
     if not path.exists():
         return []
     problems, labels = Problems(str(path)), []

@@ -23,6 +23,12 @@ _EXTENSION = re.compile(
 )
 _PATH_KEYS = ("path", "file_path", "source", "file_name", "filename", "url")
 _MANY_HOLDERS = 5
+_PAGE_KEYS = ("page", "pages", "pagenumber", "pagenumbers", "pagenum", "pageno")
+_PAGE_NUMBERS = re.compile(r"(?:pp?\.?|pages?)?[-–0-9.,; \[\]']+", re.IGNORECASE)
+_PAGE_RANGE = re.compile(r"(?<![0-9.])([0-9]{1,5})(?:\.0)?(?: ?[-–] ?([0-9]{1,5}))?(?![0-9])")
+_PAGE_FRAGMENT = re.compile(r"#page=([0-9]{1,5})$")
+
+Pages = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -182,14 +188,6 @@ def _fit(label: str, path: str) -> tuple[int, int] | None:
     if any(are_files) and ends[0].casefold() == ends[1].casefold():
         return (looseness + 1, -shared)
     return None
-
-
-Pages = dict[str, tuple[int, ...]]
-
-_PAGE_KEYS = ("page", "pages", "pagenumber", "pagenumbers", "pagenum", "pageno")
-_PAGE_NUMBERS = re.compile(r"(?:pp?\.?|pages?)?[-–0-9.,; \[\]']+", re.IGNORECASE)
-_PAGE_RANGE = re.compile(r"(?<![0-9.])([0-9]{1,5})(?:\.0)?(?: ?[-–] ?([0-9]{1,5}))?(?![0-9])")
-_PAGE_FRAGMENT = re.compile(r"#page=([0-9]{1,5})$")
 
 
 def pages_in(

@@ -21,6 +21,13 @@ ROLES = {
 # The type of a block, or the name of an event, in which a model calls a tool or gets its result.
 TOOL = re.compile(r"(^|[_.-])tool|(function|search|mcp)_?call", re.IGNORECASE)
 _MESSAGE_TYPES = ("message", "assistant", "ai")
+_ARGUMENTS = ("arguments", "args", "toolinput", "input", "parameters", "params")
+# Tools that are only on offer, and what tools found.
+_NO_CALLS = ("tools", "toolchoice", "metadata", "artifact", "sources", "results", "toolresults")
+_RESULT = re.compile(r"(tool|function|call).*(result|output|response|return|end$)", re.IGNORECASE)
+# A list with one of these in its items is a conversation or a stream, which may well call nothing.
+_MAY_CALL = {"role", "type", "event", "message", "messages", "content", "toolcalls", "tool"}
+_DEEPEST = 12
 
 
 def is_message(item: Any) -> bool:
@@ -59,15 +66,6 @@ def _text_of(content: Any) -> str:
         is_text = isinstance(part, dict) and "text" in str(part.get("type", "text"))
         return _text_of(value_or_none(("text", "content"), part)) if is_text else ""
     return tidy(scalar_text(content))
-
-
-_ARGUMENTS = ("arguments", "args", "toolinput", "input", "parameters", "params")
-# Tools that are only on offer, and what tools found.
-_NO_CALLS = ("tools", "toolchoice", "metadata", "artifact", "sources", "results", "toolresults")
-_RESULT = re.compile(r"(tool|function|call).*(result|output|response|return|end$)", re.IGNORECASE)
-# A list with one of these in its items is a conversation or a stream, which may well call nothing.
-_MAY_CALL = {"role", "type", "event", "message", "messages", "content", "toolcalls", "tool"}
-_DEEPEST = 12
 
 
 @dataclass

@@ -11,8 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rag_eval_pipeline.inputs.column_names import name_key, words_of
-from rag_eval_pipeline.records import DEMANDS as DEMANDS
-from rag_eval_pipeline.records import LABELS as LABELS
+from rag_eval_pipeline.records import DEMANDS, LABELS
 
 # `unanswerable` is `answerable` turned round, and `grades` runs parallel to the relevant ids.
 FIELDS = (
@@ -36,7 +35,7 @@ _DOCUMENT = _any(
     "doc document source file filename filepath path url uri article paragraph dokument dokumente "
     "documento 文档 文書 문서 документ документы"
 )
-# These may as well say where the question came from.
+# These words for "source" may name a document, or say where the question came from.
 ORIGIN = re.compile(_any("quelle quellen fuente fonte 出处 来源 出典 출처 источник") + "s?")
 _PASSAGE = _any("context passage snippet excerpt contexto contexte kontext trecho 上下文 контекст")
 # Words that make a label of the noun after them, and of the noun before them.
@@ -183,6 +182,7 @@ LOGGED_SOURCES = (
     *("sources", "sourcedocuments", "sourcenodes", "sourceids", "documents", "documentids"),
     *("docids", "docs", "results", "contexts", "context", "citations", "source", "output"),
 )
+LOGGED_COUNTS = ("count", "frequency", "freq", "times", "searches", "totalsearches", "occurrences")
 
 # The keys within one source, document or label, each list with the likeliest first.
 DOCUMENT_IDS = ("documentid", "docid")
@@ -202,6 +202,23 @@ SCORE_KEYS = ("score", "relevancescore", "similarity", "relevance", "rerankscore
 MARK_KEYS = (
     *("grade", "relevance", "relevant", "label", "isrelevant", "isselected", "issupporting"),
 )
+GRADE_KEYS = ("grade", "relevance", "rel", "score", "rating", "relevancescore", *MARK_KEYS)
+# For each field of a document, groups of names. The first group that a row has decides, and two
+# names of one group are ambiguous.
+CORPUS_COLUMNS = {
+    "id": (
+        "id",
+        "docid documentid docno corpusid",
+        "passageid pid chunkid uid uuid",
+        "path filepath filename file url source",
+    ),
+    "text": ("text content contents body pagecontent", "passage document context abstract"),
+    "title": ("title", "heading headline"),
+    "metadata": ("metadata meta",),
+}
+# The keys of a topic, which is the question that goes with TREC or BEIR judgments.
+TOPIC_IDS = ("id", "queryid", "qid", "topicid", "number", "num", "topic")
+TOPIC_TEXTS = ("text", "query", "querytext", "title", "question", "desc", "description")
 # Where replies usually tell what they used. Only a file of replies has to tell the latency.
 USAGE_PATHS = {
     "input_tokens": (
@@ -227,6 +244,8 @@ _MEANINGS = re.compile(
 
 
 class Meaning(NamedTuple):
+    """What a column's name says. A name that is not `clear` may also mean something else."""
+
     field: str
     clear: bool
     # The name that was recognised, less any wrapper or number.
@@ -262,6 +281,7 @@ def meaning_of(column: str, own_text: bool = True) -> Meaning | None:
 
 
 def field_of(name: str) -> str | None:
+    """The field of a case that a column of this name holds, if the name is known."""
     meaning = meaning_of(name)
     return name if name in FIELDS else meaning.field if meaning else None
 
@@ -289,16 +309,17 @@ def is_question(column: str) -> bool:
 
 
 def is_plain_label(column: str) -> bool:
-    """Whether only a case would have it. A document, too, has a `source` or a `url`."""
+    """Whether only a case would have the column. A document, too, has a `source` or a `url`."""
     meaning = meaning_of(column)
     return bool(meaning and meaning.field in LABELS and (meaning.clear or meaning.key == "answer"))
 
 
 def is_judged(column: str) -> bool:
+    """Whether the column holds the one document that a row of judgments is about."""
     return bool(_JUDGED.fullmatch(name_key(column)))
 
 
-def has_row_a_result(columns: Iterable[str]) -> bool:
+def has_row_for_each_result(columns: Iterable[str]) -> bool:
     """Whether a table with these columns has a row for each result of a question."""
     keys = [name_key(column).removeprefix("retrieved") for column in columns]
     return any(is_judged(key) or key in ("rank", "passage", "chunk") for key in keys)

@@ -28,6 +28,8 @@ Trail = tuple[tuple[Any, Any], ...]
 
 
 class Match(NamedTuple):
+    """A value that a path leads to."""
+
     value: Any
     trail: Trail = ()
     # Whether the way here had a step that can take several items.

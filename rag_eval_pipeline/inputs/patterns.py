@@ -39,6 +39,36 @@ _BOUNDARY = rf"\b|(?<={_UNSPACED})|(?={_UNSPACED})"
 _WIDER = {r"\b": f"(?:{_BOUNDARY})", r"\B": f"(?!{_BOUNDARY})"}
 _SECONDS = 1.0
 
+_DATE = r"\d{4}-\d\d-\d\d"
+_TIME = r"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d|23:59:60)(\.\d+)?(z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_MAILBOX = r"[\w!#$%&'*+/=?^`{|}~-]+"
+_URI_PART = r"([\w.~!$&'()*+,;=:@/?\[\]-]|%[0-9a-f]{2})"
+_FRAGMENT = f"(#{_URI_PART}*)?"
+# Each format's pattern, and a function that raises ValueError for what a pattern cannot see.
+_FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "date": (_DATE, date.fromisoformat),
+    "time": (_TIME, str),
+    "date-time": (f"{_DATE}[t ]{_TIME}", lambda text: date.fromisoformat(text[:10])),
+    "duration": (r"P(\d+W|(?!$)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+S)?)?)", str),
+    "email": (rf"{_MAILBOX}(\.{_MAILBOX})*@({_LABEL}\.)+{_LABEL}", str),
+    "hostname": (rf"(?=.{{1,253}}\.?$){_LABEL}(\.{_LABEL})*\.?", str),
+    "ipv4": (".*", ipaddress.IPv4Address),
+    "ipv6": ("[^%]*", ipaddress.IPv6Address),
+    "uri": (rf"[a-z][a-z0-9+.-]*:{_URI_PART}+{_FRAGMENT}", str),
+    "uri-reference": (f"{_URI_PART}*{_FRAGMENT}", str),
+    "url": (r"(https?|ftp)://[^\s/]+\.[^\s/]+(/\S*)?", str),
+    "uuid": ("(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", str),
+    "json-pointer": ("(/([^~/]|~[01])*)*", str),
+    "regex": ("(?s:.*)", lambda text: valid_pattern(text, "javascript")),
+    # OpenAPI's, which say how a value is stored or shown.
+    **dict.fromkeys(("int32", "int64", "float", "double", "password", "binary"), ("(?s:.*)", str)),
+}
+_REMARKS = re.compile(
+    r"\$(schema|id|defs|comment)|definitions|title|description|default|examples|deprecated"
+    "|(read|write)Only|content(MediaType|Encoding|Schema)|nullable|then|else"
+)
+
 
 class RanAway(Exception):
     """A pattern took too long on one text."""
@@ -80,7 +110,7 @@ def code_units(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str, dialect: Dialect) -> Any:
-    # Unlike `re`, it can be given a time limit.
+    # Unlike `re`, this library can be given a time limit.
     import regex
 
     try:
@@ -133,40 +163,10 @@ def _character(text: str) -> str:
     return rf"\U{ord(_CONTROLS.get(letter, text[-1])):08x}"
 
 
-_DATE = r"\d{4}-\d\d-\d\d"
-_TIME = r"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d|23:59:60)(\.\d+)?(z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
-_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-_MAILBOX = r"[\w!#$%&'*+/=?^`{|}~-]+"
-_URI_PART = r"([\w.~!$&'()*+,;=:@/?\[\]-]|%[0-9a-f]{2})"
-_FRAGMENT = f"(#{_URI_PART}*)?"
-# Each format's pattern, and a function that raises ValueError for what a pattern cannot see.
-_FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "date": (_DATE, date.fromisoformat),
-    "time": (_TIME, str),
-    "date-time": (f"{_DATE}[t ]{_TIME}", lambda text: date.fromisoformat(text[:10])),
-    "duration": (r"P(\d+W|(?!$)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+S)?)?)", str),
-    "email": (rf"{_MAILBOX}(\.{_MAILBOX})*@({_LABEL}\.)+{_LABEL}", str),
-    "hostname": (rf"(?=.{{1,253}}\.?$){_LABEL}(\.{_LABEL})*\.?", str),
-    "ipv4": (".*", ipaddress.IPv4Address),
-    "ipv6": ("[^%]*", ipaddress.IPv6Address),
-    "uri": (rf"[a-z][a-z0-9+.-]*:{_URI_PART}+{_FRAGMENT}", str),
-    "uri-reference": (f"{_URI_PART}*{_FRAGMENT}", str),
-    "url": (r"(https?|ftp)://[^\s/]+\.[^\s/]+(/\S*)?", str),
-    "uuid": ("(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", str),
-    "json-pointer": ("(/([^~/]|~[01])*)*", str),
-    "regex": ("(?s:.*)", lambda text: valid_pattern(text, "javascript")),
-    # OpenAPI's, which say how a value is stored or shown.
-    **dict.fromkeys(("int32", "int64", "float", "double", "password", "binary"), ("(?s:.*)", str)),
-}
-_REMARKS = re.compile(
-    r"\$(schema|id|defs|comment)|definitions|title|description|default|examples|deprecated"
-    "|(read|write)Only|content(MediaType|Encoding|Schema)|nullable|then|else"
-)
-
-
 def schema_validator(schema: Any, as_promptfoo: bool = False) -> Any:
-    """It follows no `$ref` out of the schema. Raises Unreadable for a schema that is not valid.
+    """A validator that follows no `$ref` out of the schema. Raises Unreadable for a wrong schema.
 
+    Formats are checked here, so that the result does not depend on what is installed.
     promptfoo reads draft 7, with OpenAPI's `nullable`, and refuses a keyword that it does not know.
     """
     import jsonschema

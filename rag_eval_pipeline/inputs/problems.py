@@ -24,7 +24,7 @@ class Unrun(NamedTuple):
 
 
 class Problems:
-    """Goes with one source through all its readers."""
+    """The errors, warnings and doubts of one source. Every reader of the source adds to them."""
 
     def __init__(
         self, source: str, *, encoding: str | None = None, allows_duplicate_ids: bool = False

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.errors import InputError, some_of
 from rag_eval_pipeline.inputs import names
-from rag_eval_pipeline.inputs.cells import as_data
+from rag_eval_pipeline.inputs.cells import as_data, as_list
 from rag_eval_pipeline.inputs.checks import bare_question
 from rag_eval_pipeline.inputs.column_names import LEFT_OVER, mapped_columns, name_key
 from rag_eval_pipeline.inputs.formats.rows import (
@@ -30,7 +30,6 @@ from rag_eval_pipeline.inputs.golden.columns import flatten
 from rag_eval_pipeline.inputs.golden.contents import is_prose
 from rag_eval_pipeline.inputs.golden.files import UNREAD_FORMATS, CaseFiles, without_footers
 from rag_eval_pipeline.inputs.golden.values import Cell
-from rag_eval_pipeline.inputs.names import has_row_a_result
 from rag_eval_pipeline.inputs.paths import column_value, root_of
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.replies import (
@@ -58,6 +57,7 @@ _PATHS = {
 _LISTS = ("sources", "contexts")
 _TEXTS = "(context|passage|chunk|node|text)s?"
 _ROOTS = frozenset(map(root_of, _PATHS))
+_NO_ERROR = (*values.NOTHING, "", "false", "0", "no")
 _MARKER = re.compile(r"\[\d+\]")
 
 
@@ -114,7 +114,7 @@ def read_results(
     plan = _plan_columns(found, columns, problems)
     results = _ReplyRows(plan, problems).gather(rows)
     problems.raise_if_any()
-    # A bare id is an empty reply; unknown fields alone are a misread waiting to happen.
+    # A row with only an id is an empty reply. Rows with only unknown fields were likely misread.
     is_known = any(len(row.values) == 1 for row in rows if "id" in plan)
     is_known |= any(isinstance(result.reply, str) for result in results)
     if plan.keys().isdisjoint(_REPLY_FIELDS) and not is_known:
@@ -134,7 +134,7 @@ def _with_known_paths(row: RawRow) -> RawRow:
 
 
 def _json_rows(path: Path, files: CaseFiles) -> list[RawRow]:
-    """Not the reader of cases, which refuses the half character that a cut reply may end in."""
+    """A reply that was cut may end in half a character, which the reader of cases refuses."""
     problems = files.problems
     lines = [(number, line) for number, line in read_lines(path, problems) if line.strip()]
     items: list[tuple[str, Any]] = []
@@ -174,7 +174,7 @@ class _ReplyRows:
 
     def __init__(self, plan: Mapping[str, str], problems: Problems) -> None:
         self._plan, self._problems = plan, problems
-        self._has_row_a_source = "rank" in plan or has_row_a_result(plan.values())
+        self._has_source_rows = "rank" in plan or names.has_row_for_each_result(plan.values())
 
     def gather(self, rows: Sequence[RawRow]) -> list[RecordedReply]:
         groups: dict[object, list[tuple[RecordedReply, RawRow]]] = {}
@@ -186,7 +186,7 @@ class _ReplyRows:
                 self._problems.add(row.place, f"{error}{way_out * ('question' in self._plan)}")
                 continue
             key: object = result.id or id(row)
-            if self._has_row_a_source and not result.id:
+            if self._has_source_rows and not result.id:
                 key = (bare_question(result.question), result.history)
             group = groups.setdefault(key, [])
             if group and not self._continues([known for known, _ in group], result):
@@ -197,9 +197,9 @@ class _ReplyRows:
 
     def _continues(self, earlier: list[RecordedReply], result: RecordedReply) -> bool:
         """Whether the row only adds a source to the reply of the earlier ones."""
-        replies = [one.reply for one in (*earlier, result) if isinstance(one.reply, Reply)]
+        replies = [part.reply for part in (*earlier, result) if isinstance(part.reply, Reply)]
         return (
-            self._has_row_a_source
+            self._has_source_rows
             and len(replies) > len(earlier)
             and all(len(reply.sources or ()) <= 1 for reply in replies)
             and len({reply.answer for reply in replies if reply.answer}) <= 1
@@ -247,13 +247,7 @@ class _ReplyRows:
         if case_id is None and not last.question:
             raise Unreadable("the reply has no 'id', and no question to match it by")
         failure = given.get("error")
-        if row.flat and str(failure).strip().casefold() in (
-            *values.NOTHING,
-            "",
-            "false",
-            "0",
-            "no",
-        ):
+        if row.flat and str(failure).strip().casefold() in _NO_ERROR:
             failure = None
         reply = clean_text(str(failure)) if failure else self._reply(given, row, cell)
         return RecordedReply(case_id, last.question, (*history, *earlier), reply)
@@ -309,7 +303,7 @@ class _ReplyRows:
         if is_blank(value) or cell.stands_empty(value, "source"):
             return
         # In a column of single ids, `[1]` is how the answer cites the row, and names no document.
-        if self._has_row_a_source and isinstance(value, str) and _MARKER.fullmatch(value.strip()):
+        if self._has_source_rows and isinstance(value, str) and _MARKER.fullmatch(value.strip()):
             return
         found = values.unpacked(value)
         holds_ids = key.endswith(("id", "ids")) or (key == "sources" and not cell.flat)
@@ -317,9 +311,9 @@ class _ReplyRows:
         if isinstance(found, str) and is_text:
             joiner = "|" if key == "retrievalcontext" and cell.flat else None  # DeepEval's
             found = values.texts(found, Cell(cell.note, key.endswith("s"), cell.flat, joiner))
-        elif type(found) is str and not self._has_row_a_source:
+        elif type(found) is str and not self._has_source_rows:
             found = [name for name, _ in relevance.documents(found, _plural(cell))]
-        for item in found if isinstance(found, list | tuple) else [found]:
+        for item in as_list(found):
             if isinstance(item, dict):
                 yield described_source(item)
             else:
@@ -427,7 +421,7 @@ def _note_other_answers(chosen: str, columns: Sequence[str], problems: Problems)
 
 
 def _documented_first(columns: list[str]) -> list[str]:
-    """The documented shape has no question. Beside its fields, `response` is the team's own."""
+    """Beside the documented `answer` and `sources`, a column such as `response` is not read."""
     keys = set(map(name_key, columns))
     rivals = {"answer"} & keys | (set(_LISTS) if "sources" in keys else set())
     own = [column for column in columns if name_key(column) not in ("answer", "sources")]

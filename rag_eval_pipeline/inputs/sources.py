@@ -27,6 +27,26 @@ from rag_eval_pipeline.progress import Progress
 
 _NOT_A_PATH = re.compile(r"(beir|hf):|[a-z][a-z0-9+]+://", re.IGNORECASE)
 _ALGORITHM_BY_LENGTH = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+_BEIR_URL = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets"
+
+# As published in the README of beir-cellar/beir.
+_BEIR_MD5 = {
+    "arguana": "8ad3e3c2a5867cdced806d6503f29b99",
+    "climate-fever": "8b66f0a9126c521bae2bde127b4dc99d",
+    "cqadupstack": "4e41456d7df8ee7760a7f866133bda78",
+    "dbpedia-entity": "c2a39eb420a3164af735795df012ac2c",
+    "fever": "5a818580227bfb4b35bb6fa46d9b6c03",
+    "fiqa": "17918ed23cd04fb15047f73e6c3bd9d9",
+    "hotpotqa": "f412724f78b0d91183a0e86805e16114",
+    "msmarco": "444067daf65d982533ea17ebd59501e4",
+    "nfcorpus": "a89dba18a62ef92f7d323ec890a0d38d",
+    "nq": "d4d3d2e48787a744b6f6e691ff534307",
+    "quora": "18fb154900ba42a600f84b839c173167",
+    "scidocs": "38121350fc3a4d2f48850f6aff52e4a9",
+    "scifact": "5f7d1de60b170fc8027bb7898e2efca1",
+    "trec-covid": "ce62140cb23feb9becf6270d0d1fe6d1",
+    "webis-touche2020": "46f650ba5a527fc69e0a6521c5a23563",
+}
 
 
 def _codec(name: str) -> str:
@@ -155,28 +175,6 @@ def _fetch_beir(options: InputOptions, force: bool, progress: Progress) -> Path:
     return _choose_set(unpack(path), inner)
 
 
-_BEIR_URL = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets"
-
-# As published in the README of beir-cellar/beir.
-_BEIR_MD5 = {
-    "arguana": "8ad3e3c2a5867cdced806d6503f29b99",
-    "climate-fever": "8b66f0a9126c521bae2bde127b4dc99d",
-    "cqadupstack": "4e41456d7df8ee7760a7f866133bda78",
-    "dbpedia-entity": "c2a39eb420a3164af735795df012ac2c",
-    "fever": "5a818580227bfb4b35bb6fa46d9b6c03",
-    "fiqa": "17918ed23cd04fb15047f73e6c3bd9d9",
-    "hotpotqa": "f412724f78b0d91183a0e86805e16114",
-    "msmarco": "444067daf65d982533ea17ebd59501e4",
-    "nfcorpus": "a89dba18a62ef92f7d323ec890a0d38d",
-    "nq": "d4d3d2e48787a744b6f6e691ff534307",
-    "quora": "18fb154900ba42a600f84b839c173167",
-    "scidocs": "38121350fc3a4d2f48850f6aff52e4a9",
-    "scifact": "5f7d1de60b170fc8027bb7898e2efca1",
-    "trec-covid": "ce62140cb23feb9becf6270d0d1fe6d1",
-    "webis-touche2020": "46f650ba5a527fc69e0a6521c5a23563",
-}
-
-
 def beir_file(folder: Path, name: str) -> Path | None:
     """`corpus` or `queries` of a BEIR folder, compressed or not."""
     candidates = (folder / f"{name}.jsonl{packed}" for packed in ("", *COMPRESSED))
@@ -230,10 +228,3 @@ def _choose_set(folder: Path, name: str) -> Path:
             f"Name one, as in beir:cqadupstack/android. {suggest(name, inner)}",
         )
     return folder
-
-
-# BEIR sets whose queries are documents of the corpus, as in ArguAna.
-#
-# Every system finds such a query first, and it is never relevant. BEIR drops the result that has
-# the query's id, and so must we. But query 12 and document 12 of another set are often unrelated,
-# and dropping that result would raise a score, so a set has to show that its queries are documents.

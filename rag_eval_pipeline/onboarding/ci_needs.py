@@ -9,10 +9,12 @@ from typing import Any
 
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import RagEvalError
-from rag_eval_pipeline.inputs.sources import local_path
+from rag_eval_pipeline.inputs.cases import CasesOptions, read_cases
+from rag_eval_pipeline.inputs.sources import InputOptions, local_path
 from rag_eval_pipeline.llm.provider import PROVIDERS, Block, overlaid
 from rag_eval_pipeline.metrics.assessors import LocalAssessor
 from rag_eval_pipeline.metrics.base import Metric
+from rag_eval_pipeline.metrics.checks.assertions import metric_of, with_members
 from rag_eval_pipeline.metrics.judged import JudgedMetric
 from rag_eval_pipeline.metrics.local_judge.judge import Local
 from rag_eval_pipeline.metrics.ranking import RankingMetric
@@ -32,6 +34,7 @@ _COMMANDS = ("build", "start", "ingest", "teardown")
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _AWS_SETTINGS = ("AWS_REGION", "AWS_SESSION_TOKEN")
 _FALKORDB_SETTINGS = ("FALKORDB_PORT", "FALKORDB_USERNAME", "FALKORDB_PASSWORD", "FALKORDB_SSL")
+_LIST_THEM = "; list its 'metrics' if it needs no model"
 
 
 @dataclass
@@ -153,9 +156,6 @@ def _texts(options: object, key: str = "") -> Iterator[tuple[str, str]]:
         yield key, options
 
 
-_LIST_THEM = "; list its 'metrics' if it needs no model"
-
-
 def find_parts(config: Config) -> dict[str, str]:
     """The parts and extras that `rag-eval run` needs, each with what it is for."""
     parts = dict.fromkeys(find_needs(config).parts, config.path.name)
@@ -177,6 +177,9 @@ def _local_models(workspace: Workspace, plan: SuitePlan) -> Iterator[str]:
     if isinstance(target, ReferenceOptions) and (target.retriever != "bm25" or target.rerank_model):
         yield "the built-in system"
     yield from (name for name, metric in plan.metrics.items() if _is_local(metric, models))
+    for kind in _assertion_kinds(plan, workspace.config.folder):
+        if (scorer := metric_of(kind)) and _is_local(scorer, models):
+            yield f"the assertion '{kind}', unless 'checks.skip' names it"
     if plan.config.metrics is not None:
         yield from _assessor(plan, plan.metrics.values(), models)
         return
@@ -195,10 +198,24 @@ def _local_models(workspace: Workspace, plan: SuitePlan) -> Iterator[str]:
         yield f"bert_f1, a default for the reference answers that 'llm' writes{_LIST_THEM}"
 
 
+def _assertion_kinds(plan: SuitePlan, folder: Path) -> list[str]:
+    """The kinds of promptfoo's assertions that are run. That happens whatever `metrics` lists."""
+    if plan.cases is None or not _is_in_checkout(plan.cases, folder):
+        return []
+    try:
+        # Not the pipeline's step, which refuses an assertion whose model is not installed yet.
+        cases = read_cases(plan.cases, folder).cases
+    except RagEvalError:
+        return []
+    kinds = {check.type for case in cases for check in with_members(case.assertions)}
+    skip = plan.config.checks.skip
+    return sorted(kind for kind in kinds if not {kind, kind.removeprefix("not-")} & {*skip})
+
+
 def _assessor(
     plan: SuitePlan, metrics: Iterable[Metric[Any]], models: SuiteModels
 ) -> Iterator[str]:
-    """Without it, CI would fail a commit that a laptop finds to be waiting for labels."""
+    """Without the assessor, CI would fail a commit that on a laptop only waits for labels."""
     gated = [gate.metric for gate in plan.gates] + list(metrics) * plan.has_default_gates
     assesses = plan.config.unlabelled == "assess" and isinstance(
         models.open_assessor(), LocalAssessor
@@ -216,13 +233,11 @@ def _is_local(metric: Metric[Any], models: SuiteModels) -> bool:
 
 
 def _cases(workspace: Workspace, plan: SuitePlan) -> Sequence[Case] | None:
-    """None where they are not in the checkout. Those of a BEIR set have only relevance labels."""
+    """None where the cases are not in the checkout. A BEIR set has only relevance labels."""
     source = plan.cases or plan.corpus
     if source and source.source.startswith("beir:"):
         return []
-    named = [source and source.source, plan.cases and plan.cases.topics]
-    fetched = any("://" in name for name in named if isinstance(name, str))
-    if source is None or fetched or local_path(source, workspace.config.folder) is None:
+    if source is None or not _is_in_checkout(source, workspace.config.folder):
         return None
     try:
         own = plan.corpus if plan.cases is None else None
@@ -230,3 +245,8 @@ def _cases(workspace: Workspace, plan: SuitePlan) -> Sequence[Case] | None:
         return workspace.open_archive().cases(load_cases(workspace, plan, corpus).content)
     except RagEvalError:
         return None
+
+
+def _is_in_checkout(source: InputOptions, folder: Path) -> bool:
+    topics = source.topics if isinstance(source, CasesOptions) else None
+    return local_path(source, folder) is not None and "://" not in f"{source.source} {topics}"

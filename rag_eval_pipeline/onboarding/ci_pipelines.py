@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import yaml
+
 from rag_eval_pipeline.config import CONFIG_NAME, Config, load_config
 from rag_eval_pipeline.errors import ConfigError, some_of
 from rag_eval_pipeline.git import GitError, Repository
 from rag_eval_pipeline.history.places import watched_branches
+from rag_eval_pipeline.inputs.cells import as_list
 from rag_eval_pipeline.inputs.sources import local_path
 from rag_eval_pipeline.libraries import INSTALLER
 from rag_eval_pipeline.local_files import write_whole
 from rag_eval_pipeline.onboarding.ci_needs import find_needs
-from rag_eval_pipeline.onboarding.gitlab_file import Fit, fit_into
 from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.stages.suite.plan import plan_suites
 
@@ -28,6 +30,11 @@ _GITLAB_FILE = ".gitlab-ci.yml"
 # Both services give a meaning to `$`, quotes and glob characters wherever these values go.
 _PLAIN = re.compile(r"[\w./@+-][\w ./@+-]*")
 _GIT_URL = re.compile(r"(git\+)?(https?://|ssh://([\w.-]+@)?|file://)[\w.:-]*/[\w./@~+%#=-]+")
+_MARK = "# Written by rag-eval init"
+_FIRST_NAME = "rag-eval"
+# Git, GitHub and GitLab agree on these characters, and not on `?`, `+`, `[` or `{`.
+_PORTABLE_GLOB = re.compile(r"[\w ./@*-]+")
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 
 
 @dataclass(frozen=True)
@@ -53,18 +60,21 @@ def write_pipeline(
         )
     values = _values(config, repository, source)
     folder, top = repository.root / _FOLDERS[kind], repository.root / _GITLAB_FILE
-    existing = {path.stem: path for path in sorted(folder.glob(f"{FIRST_NAME}*.yml"))}
-    top_is_ours = kind == "gitlab" and evaluated_by(top) is not None
-    name = pipeline_name(config, repository, existing | ({FIRST_NAME: top} if top_is_ours else {}))
-    included = kind == "gitlab" and top.exists() and not (top_is_ours and name == FIRST_NAME)
+    existing = {path.stem: path for path in sorted(folder.glob(f"{_FIRST_NAME}*.yml"))}
+    top_is_ours = kind == "gitlab" and _evaluated_by(top) is not None
+    name = _pipeline_name(
+        config, repository, existing | ({_FIRST_NAME: top} if top_is_ours else {})
+    )
+    included = kind == "gitlab" and top.exists() and not (top_is_ours and name == _FIRST_NAME)
     path = folder / f"{name}.yml" if included or kind == "github" else top
     if path.exists() and not force:
         raise ConfigError(f"{path} exists already.", "Pass --force to replace it.")
     values |= {
         "name": name,
         "file": repository.relative(path),
-        "paths": watched_paths(config, repository, path),
-        "fit": fit_into(top, path, values["branch"]) if included else Fit(),
+        "paths": _watched_paths(config, repository, path),
+        "stage": _gitlab_stage(top) if included else "test",
+        "beside_theirs": included and not top_is_ours,
         "included": included,
         # Writing GitLab's top file again must not drop the other configurations' pipelines.
         "others": [repository.relative(other) for other in existing.values() if other.stem != name],
@@ -110,8 +120,8 @@ def _values(config: Config, repository: Repository, source: str | None) -> dict[
         "needs": find_needs(config),
         "installer": INSTALLER,
         "lfs": _uses_lfs(repository),
-        "submodules": _uses_submodules(repository),
-        "mark": MARK,
+        "submodules": (repository.root / ".gitmodules").is_file(),
+        "mark": _MARK,
     }
 
 
@@ -154,16 +164,49 @@ def _store_notes(kind: Kind, values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _include_notes(values: Mapping[str, Any]) -> Iterator[str]:
-    fit = values["fit"]
     yield f"Add to {_GITLAB_FILE}: include: [{{local: {values['file']}}}]"
-    if fit.in_merge_requests != fit.in_branches:
-        kind = "branch" if fit.in_branches else "merge request"
-        yield f"Your jobs run in {kind} pipelines, so these do too, in the stage {fit.stage}."
-    if fit.partly_read:
+    if values["beside_theirs"]:
         yield (
-            "Files that are included from elsewhere were not read. Check that the job "
-            f"{values['name']}:merge-request appears in the same pipeline as your tests."
+            f"{values['name']}:merge-request runs only in a pipeline that also has a job of yours. "
+            f"If all your tests run in merge request pipelines, delete {values['name']}:branch."
         )
+    if values["stage"] == ".post":
+        yield (
+            "Your stages may be in a file from elsewhere, so the jobs are in .post, and run only "
+            "beside a job of yours. Give them the stage of your tests."
+        )
+
+
+def _gitlab_stage(path: Path) -> str:
+    """A stage that the team's pipeline has, and if possible that of its tests."""
+    declared: list[Any] = []
+    is_partly_read, files = False, [path]
+    for file in files:
+        for document in _gitlab_documents(file):
+            declared = declared or as_list(document.get("stages"))
+            for include in as_list(document.get("include")):
+                named = include if isinstance(include, dict) else {"local": include}
+                if "local" in named and "://" not in (local := str(named["local"])):
+                    found = path.parent.glob(re.sub(r"\*\*(?!/)", "**/*", local.lstrip("/")))
+                    files += [other for other in found if other.is_file() and other not in files]
+                elif "template" not in named:
+                    is_partly_read = True
+    stages = [name for name in declared if isinstance(name, str) and name not in (".pre", ".post")]
+    if not stages:
+        # The stages may be declared in a file that was not read, and .post always exists.
+        return ".post" if is_partly_read else "test"
+    return "test" if "test" in stages else next((s for s in stages if "test" in s), stages[0])
+
+
+def _gitlab_documents(path: Path) -> list[dict[str, Any]]:
+    try:
+        # This loader leaves GitLab's own tags, such as !reference, as they are.
+        documents = yaml.load_all(path.read_bytes(), yaml.BaseLoader)
+        return [document for document in documents if isinstance(document, dict)]
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"{path} cannot be read as YAML{f', at line {mark.line + 1}' if mark else ''}."
+        raise ConfigError(cause, "Mend it and run again.") from None
 
 
 def _render(kind: Kind, values: Mapping[str, Any]) -> str:
@@ -184,29 +227,20 @@ def _render(kind: Kind, values: Mapping[str, Any]) -> str:
     return environment.get_template(f"{kind}.yml.jinja").render(values)
 
 
-# Keeps the pipelines of a repository's several configurations apart.
-
-
-MARK = "# Written by rag-eval init"
-FIRST_NAME = "rag-eval"
-# Git, GitHub and GitLab agree on these characters, and not on `?`, `+`, `[` or `{`.
-_PORTABLE_GLOB = re.compile(r"[\w ./@*-]+")
-
-
-def evaluated_by(pipeline: Path) -> str | None:
+def _evaluated_by(pipeline: Path) -> str | None:
     """The configuration's path in the repository, if `init` wrote this pipeline."""
     text = pipeline.read_text("utf-8", "replace") if pipeline.is_file() else ""
-    found = text.startswith(MARK) and re.search(r'RAG_EVAL_CONFIG: ("[^"\\]*")', text)
+    found = text.startswith(_MARK) and re.search(r'RAG_EVAL_CONFIG: ("[^"\\]*")', text)
     return str(json.loads(found[1])) if found else None
 
 
-def pipeline_name(config: Config, repository: Repository, pipelines: dict[str, Path]) -> str:
-    """The name of its file, jobs, caches and comment. `pipelines` are the existing ones, by name.
+def _pipeline_name(config: Config, repository: Repository, pipelines: dict[str, Path]) -> str:
+    """The name of a pipeline's file, jobs, caches and comment. `pipelines` are those that exist.
 
     A configuration keeps the name that it has, and so keeps its cached store.
     """
     own = repository.relative(config.path) or ""
-    taken = {name: evaluated_by(path) for name, path in pipelines.items()}
+    taken = {name: _evaluated_by(path) for name, path in pipelines.items()}
     others = {
         name: repository.root / path
         for name, path in taken.items()
@@ -215,13 +249,13 @@ def pipeline_name(config: Config, repository: Repository, pipelines: dict[str, P
     for other in others.values():
         _refuse_shared_suites(config, other)
     words = re.findall(r"[a-z0-9]+", own.removesuffix(CONFIG_NAME).removesuffix(".yaml").lower())
-    named = "-".join([FIRST_NAME, *words])
+    named = "-".join([_FIRST_NAME, *words])
     known = (name for name in taken if taken[name] == own)
-    choices = (*known, FIRST_NAME, named, f"{named}-{digest(own)[:6]}")
+    choices = (*known, _FIRST_NAME, named, f"{named}-{digest(own)[:6]}")
     return next(name for name in choices if name not in others)
 
 
-def watched_paths(config: Config, repository: Repository, pipeline: Path) -> list[str]:
+def _watched_paths(config: Config, repository: Repository, pipeline: Path) -> list[str]:
     """Globs of what starts the pipeline: the suites' `paths`, and what defines the evaluation.
 
     Empty means every change. The configuration's folder is no guide, since the system may lie
@@ -237,8 +271,8 @@ def watched_paths(config: Config, repository: Repository, pipeline: Path) -> lis
     # As for the sensor, a folder's name stands for all that it holds.
     stems = (glob.removesuffix("/**") for glob in globs)
     ends = {True: [""], False: ["", "/**/*"]}
-    each = (stem + end for stem in stems for end in ends[_is_file(repository, stem, pipeline)])
-    return list(dict.fromkeys(each))
+    globs = [stem + end for stem in stems for end in ends[_is_file(repository, stem, pipeline)]]
+    return list(dict.fromkeys(globs))
 
 
 def _is_file(repository: Repository, name: str, pipeline: Path) -> bool:
@@ -269,17 +303,14 @@ def _store(config: Config) -> str | Path:
     return config.store.rstrip("/") if is_bucket else (config.home / config.store).resolve()
 
 
-_USUAL_NAMES = ("main", "master", "trunk", "develop")
-
-
 def _main_branch(config: Config, repository: Repository) -> str:
-    """The configured one, else the remote's default, else one of a usual name, else this one."""
+    """As configured; else the remote's default, a branch of a usual name, or the current one."""
     if "branches" in config.model_fields_set:
         return config.branches[0]
     remote = f"refs/remotes/{repository.remote()}/"
     if default := _points_to(repository, f"{remote}HEAD"):
         return default.removeprefix(remote)
-    usual = next(filter(repository.branch_tip, _USUAL_NAMES), None)
+    usual = next(filter(repository.branch_tip, _USUAL_BRANCHES), None)
     return usual or _points_to(repository, "HEAD").removeprefix("refs/heads/") or "main"
 
 
@@ -306,10 +337,6 @@ def _uses_lfs(repository: Repository) -> bool:
     except GitError:
         return False
     return True
-
-
-def _uses_submodules(repository: Repository) -> bool:
-    return (repository.root / ".gitmodules").is_file()
 
 
 def _points_to(repository: Repository, name: str) -> str:

@@ -35,6 +35,15 @@ LLM = {"provider": "openai", "model": "any", "base_url": "http://127.0.0.1:1/v1"
 DENSE = {"type": "reference", "retriever": "dense"}
 MCP = {"type": "mcp", "url": "http://127.0.0.1:1/mcp", "tool": "search"}
 COUNTED = {"unlabelled": "count"}
+LISTED = COUNTED | {"metrics": ["Hit@1"]}
+
+
+def asserting(assertion):
+    return [case | {"assert": [assertion]} for case in CASES]
+
+
+SIMILAR = asserting({"type": "similar", "value": "Yes."})
+FAITHFUL = {"type": "context-faithfulness"}
 WITH_A_MODEL = [
     (CASES, {"target": DENSE}),
     (CASES, {"target": {"type": "reference", "rerank": True}}),
@@ -44,11 +53,15 @@ WITH_A_MODEL = [
     (CASES, {"metrics": ["bert_f1"]}),
     (ANSWERED, {}),
     (BARE, {}),
+    (SIMILAR, LISTED),
+    (asserting({"type": "assert-set", "threshold": 0.5, "assert": [FAITHFUL]}), LISTED),
 ]
 WITHOUT_A_MODEL = [
     (CASES, COUNTED),
     (CASES, COUNTED | {"variants": {"dense": {"retriever": "dense"}}}),
     (ANSWERED, COUNTED | {"metrics": ["Hit@1", "token_f1"]}),
+    (SIMILAR, LISTED | {"checks": {"skip": ["similar"]}}),
+    (asserting({"type": "contains", "value": "tea"}), LISTED),
 ]
 
 
@@ -93,6 +106,13 @@ def test_models_are_installed_exactly_where_a_run_wants_them(project, monkeypatc
 def test_what_cannot_be_known_before_the_run_is_installed(project, top, suite, parts):
     config = load_config(project.configure(top, **suite).root)
     assert find_parts(config).keys() == set(parts.split())
+
+
+def test_assertions_that_a_language_model_decides_need_no_local_one(project):
+    project.write("cases.jsonl", asserting({"type": "llm-rubric", "value": "Polite."}))
+    assert find_parts(load_config(project.configure({"llm": LLM}, **LISTED).root)).keys() == {
+        "openai"
+    }
 
 
 @pytest.mark.parametrize(

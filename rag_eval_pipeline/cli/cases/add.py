@@ -26,6 +26,9 @@ from rag_eval_pipeline.stages.attempts.system import System
 from rag_eval_pipeline.stages.evaluation import Evaluation
 from rag_eval_pipeline.stages.pipeline import Pipeline
 
+_RESULTS = 10
+_PROMPT = "Which results are relevant? Numbers such as 1 3, or 1=2 for a grade; Enter for none"
+
 
 @click.command()
 @click.argument("question")
@@ -78,14 +81,14 @@ def add(
         pipeline = _only_suite(evaluation)
         golden = _golden_file(pipeline, file)
         _refuse_repeat(case, golden)
-        named = _known_documents(pipeline, dict(with_grade(tidy(label)) for label in relevant))
+        named = _known_documents(pipeline, dict(_with_grade(tidy(label)) for label in relevant))
         is_labelled = bool(named or case.answers or unanswerable)
         # A file of replies cannot be asked anything new.
         is_asked = not (pipeline.plan.recorded and is_labelled)
-        sources = show_reply(ask(pipeline, case)) if is_asked else []
+        sources = _show_reply(_ask(pipeline, case)) if is_asked else []
         if pick is None and sources and not named and not unanswerable:
-            pick = prompt(sources, optional=is_labelled)
-        picked = sorted(picked_sources(pick or "", sources), key=lambda pair: pair[1])
+            pick = _prompt(sources, optional=is_labelled)
+        picked = sorted(_picked_sources(pick or "", sources), key=lambda pair: pair[1])
         # Sorted so that a document keeps the best grade among its chunks.
         named = _known_documents(pipeline, {source.id: grade for source, grade in picked}) | named
     by_chunk = "relevant_chunks" in golden.golden.columns.values()
@@ -150,11 +153,7 @@ def _known_documents(pipeline: Pipeline, named: dict[str, int]) -> dict[str, int
     return {matches[name][0]: grade for name, grade in named.items()}
 
 
-_RESULTS = 10
-_PROMPT = "Which results are relevant? Numbers such as 1 3, or 1=2 for a grade; Enter for none"
-
-
-def ask(pipeline: Pipeline, case: Case) -> Reply:
+def _ask(pipeline: Pipeline, case: Case) -> Reply:
     if pipeline.plan.recorded:
         raise ConfigError(
             f"The target of '{pipeline.plan.name}' is a file of replies, which cannot be asked.",
@@ -189,7 +188,7 @@ def ask(pipeline: Pipeline, case: Case) -> Reply:
     )
 
 
-def show_reply(reply: Reply) -> Sequence[Source]:
+def _show_reply(reply: Reply) -> Sequence[Source]:
     if reply.answer or reply.abstained:
         shared.say("refused" if reply.abstained else reply.answer or "", "Answer:", "bold")
     for rank, source in enumerate(reply.sources or (), 1):
@@ -201,7 +200,7 @@ def show_reply(reply: Reply) -> Sequence[Source]:
     return reply.sources or ()
 
 
-def prompt(sources: Sequence[Source], optional: bool) -> str:
+def _prompt(sources: Sequence[Source], optional: bool) -> str:
     while True:
         click.echo(f"{_PROMPT}: ", err=True, nl=False)
         typed: str = sys.stdin.readline()
@@ -210,16 +209,16 @@ def prompt(sources: Sequence[Source], optional: bool) -> str:
                 "No result was picked.", "Without a terminal, use --pick or --relevant."
             )
         try:
-            picked_sources(typed, sources)
+            _picked_sources(typed, sources)
         except InputError as error:
             shared.show_warning(str(error))
         else:
             return typed
 
 
-def picked_sources(ranks: str, sources: Sequence[Source]) -> list[tuple[Source, int]]:
+def _picked_sources(ranks: str, sources: Sequence[Source]) -> list[tuple[Source, int]]:
     picked = []
-    for rank, grade in map(with_grade, ranks.replace(",", " ").split()):
+    for rank, grade in map(_with_grade, ranks.replace(",", " ").split()):
         if not rank.isdecimal() or not 1 <= int(rank) <= len(sources):
             raise InputError(
                 f"'{rank}' is not the number of a result.", f"There are {len(sources)} results."
@@ -228,6 +227,6 @@ def picked_sources(ranks: str, sources: Sequence[Source]) -> list[tuple[Source, 
     return picked
 
 
-def with_grade(text: str) -> tuple[str, int]:
+def _with_grade(text: str) -> tuple[str, int]:
     graded = re.fullmatch(r"(.+)=([0-9])", text)
     return (graded[1], int(graded[2])) if graded else (text, 1)

@@ -10,11 +10,12 @@ from msgspec import to_builtins
 from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.shared import ProgressBars
 from rag_eval_pipeline.errors import ConfigError, counted, some_of
-from rag_eval_pipeline.inputs.cases import CasesOptions, GoldenSet, case_files, read_cases
+from rag_eval_pipeline.inputs.cases import CasesOptions, case_files, read_cases
 from rag_eval_pipeline.inputs.checks import check_cases, doubts
 from rag_eval_pipeline.inputs.corpus import Corpus, CorpusOptions, open_corpus
 from rag_eval_pipeline.inputs.downloads import shown_url
 from rag_eval_pipeline.inputs.editing import GoldenFile
+from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.golden.promptfoo import why_not_run
 from rag_eval_pipeline.inputs.labels import is_pattern, match_names
 from rag_eval_pipeline.options import parse_options

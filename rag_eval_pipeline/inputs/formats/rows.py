@@ -15,6 +15,8 @@ _NUMBER_MARKS = str.maketrans("−–—‐,", "----.")
 
 
 class RawRow(NamedTuple):
+    """One record of a user's file, before any column has a meaning."""
+
     place: str
     values: dict[str, Any]
     # The format has no lists, so a list can only have been written as text.

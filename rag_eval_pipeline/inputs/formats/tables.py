@@ -1,6 +1,7 @@
 """Tables, read into rows under their header: CSV and its relatives, workbooks and Parquet."""
 
 import csv
+import posixpath
 import re
 import warnings
 import zipfile
@@ -33,9 +34,19 @@ from rag_eval_pipeline.inputs.text import (
 # How much a row of names looks like the header that the caller expects; 0 for not at all.
 HeaderScore = Callable[[Sequence[str]], int]
 SEARCHED_ROWS = 30
+_SEPARATORS = ",;\t|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
+# What a spreadsheet is given so that it keeps 007 as text.
+_TEXT_FORMULA = re.compile(r'="([^"]*)"')
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_UNCALCULATED = re.compile(
+    rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*>\s*<f[^>]*(?:/>|>[^<]*</f>)\s*'
+    rb"(?:<v\s*/>|<v></v>)?\s*</c>"
+)
 
 
-def find_header(rows: Sequence[Sequence[Any]], score: HeaderScore) -> tuple[int, int]:
+def _find_header(rows: Sequence[Sequence[Any]], score: HeaderScore) -> tuple[int, int]:
     """The index of the likeliest header, and its score. With no score, the first widest row."""
     best, best_merit, widest = 0, (0, 0), 0
     for index, row in enumerate(map(_texts, rows)):
@@ -58,7 +69,7 @@ def _is_header(texts: list[str], score: HeaderScore) -> bool:
     return score(texts) > 1 and all(len(text.split()) < 6 for text in texts)
 
 
-def named_rows(
+def _named_rows(
     cells: Iterable[tuple[str, Sequence[Any]]],
     score: HeaderScore,
     problems: Problems,
@@ -73,7 +84,7 @@ def named_rows(
     start = list(islice(filled, SEARCHED_ROWS))
     if not start:
         return
-    index, _ = find_header([row for _, row in start], score)
+    index, _ = _find_header([row for _, row in start], score)
     header_place, header = start[index]
     if index:
         problems.note("this is the header, and what is above it is not read.", header_place)
@@ -122,13 +133,8 @@ def named_rows(
         yield RawRow(place, values, True)
 
 
-_SEPARATORS = ",;\t|"
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
-# What a spreadsheet is given so that it keeps 007 as text.
-_TEXT_FORMULA = re.compile(r'="([^"]*)"')
-
-
-def delimited_rows(path: Path, score: HeaderScore, problems: Problems) -> Iterator[RawRow]:
+def _delimited_rows(path: Path, score: HeaderScore, problems: Problems) -> Iterator[RawRow]:
+    """CSV and its relatives. Every cell is text, exactly as typed."""
     lines = (line for _, line in read_lines(path, problems))
     start = list(islice(lines, SEARCHED_ROWS * 3))
     if start and (hint := _EXCEL_HINT.fullmatch(start[0])):
@@ -136,7 +142,7 @@ def delimited_rows(path: Path, score: HeaderScore, problems: Problems) -> Iterat
     else:
         separator = _separator(start, score, "\t" if extension(path) == ".tsv" else ",")
     cells = _delimited_cells(chain(start, lines), separator, path, problems)
-    return named_rows(cells, score, problems, separated=separator != "\t")
+    return _named_rows(cells, score, problems, separated=separator != "\t")
 
 
 def _separator(lines: list[str], score: HeaderScore, usual: str) -> str:
@@ -144,7 +150,7 @@ def _separator(lines: list[str], score: HeaderScore, usual: str) -> str:
 
     def merit(separator: str) -> tuple[int, int, bool]:
         rows = [[cell.strip().strip('"') for cell in line.split(separator)] for line in lines]
-        index, known = find_header(rows, score)
+        index, known = _find_header(rows, score)
         header = rows[index if known else 0] if rows else []
         return known, len(header), separator == usual
 
@@ -199,18 +205,11 @@ def _unwrap(text: str) -> str:
     return formula[1] if formula else text
 
 
-_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
-_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
-_UNCALCULATED = re.compile(
-    rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*>\s*<f[^>]*(?:/>|>[^<]*</f>)\s*'
-    rb"(?:<v\s*/>|<v></v>)?\s*</c>"
-)
-
-
-def spreadsheet_rows(
+def _spreadsheet_rows(
     path: Path, sheet: str | None, score: HeaderScore, problems: Problems
 ) -> Iterator[RawRow]:
-    from openpyxl.reader.excel import ExcelReader
+    """The values that Excel last showed. No formula or macro is run."""
+    from openpyxl import load_workbook
 
     content = BytesIO(read_bytes(path))
     try:
@@ -218,11 +217,10 @@ def spreadsheet_rows(
             # openpyxl warns of every style and extension that it does not keep.
             warnings.simplefilter("ignore", UserWarning)
             check_members(path, archive)
-            reader = ExcelReader(content, read_only=True, data_only=True)
-            reader.read()
-            files = {found.name: link.target for found, link in reader.parser.find_sheets()}
+            sheets = load_workbook(content, read_only=True, data_only=True).worksheets
+            files = _sheet_files(archive)
             tables = {}
-            for chosen in _chosen_sheets(reader.wb.worksheets, sheet, score, path):
+            for chosen in _chosen_sheets(sheets, sheet, score, path):
                 # Streaming shows neither merged cells nor formulas that were never calculated.
                 markup, where = archive.read(files[chosen.title]), f"{path}, sheet '{chosen.title}'"
                 tables[chosen.title] = list(_sheet_cells(chosen, markup, where, problems))
@@ -234,8 +232,30 @@ def spreadsheet_rows(
             "Save it again as .xlsx, without a password.",
         ) from None
     for title, cells in tables.items():
-        for row in named_rows(cells, score, problems):
+        for row in _named_rows(cells, score, problems):
             yield row._replace(values=row.values | {SHEET: [title]}) if len(tables) > 1 else row
+
+
+def _sheet_files(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Each sheet's title, and its file within the workbook. openpyxl keeps that to itself."""
+    from xml.etree.ElementTree import fromstring
+
+    def links(folder: str, name: str) -> list[tuple[dict[str, str], str]]:
+        listed = fromstring(archive.read(posixpath.join(folder, "_rels", f"{name}.rels")))
+        paths = (posixpath.join("/", folder, link.attrib["Target"]) for link in listed)
+        return [
+            (link.attrib, posixpath.normpath(path).lstrip("/"))
+            for link, path in zip(listed, paths, strict=True)
+        ]
+
+    book = next(path for link, path in links("", "") if link["Type"].endswith("/officeDocument"))
+    files = {link["Id"]: path for link, path in links(*posixpath.split(book))}
+    return {
+        sheet.attrib["name"]: files.get(value, "")
+        for sheet in fromstring(archive.read(book)).iterfind("{*}sheets/{*}sheet")
+        for key, value in sheet.attrib.items()
+        if key.endswith("}id")
+    }
 
 
 def _chosen_sheets(
@@ -257,7 +277,7 @@ def _chosen_sheets(
     filled = [title for title, rows in starts.items() if any(map(any, rows))]
     headers = {}
     for title in filled:
-        header = starts[title][find_header(starts[title], score)[0]]
+        header = starts[title][_find_header(starts[title], score)[0]]
         headers[title] = {name_key(str(cell)): str(cell) for cell in header if not is_blank(cell)}
     scores = {title: score([*header.values()]) for title, header in headers.items()}
     # A sheet of notes may name one column, where the table itself names several.
@@ -320,7 +340,7 @@ def _shown(cell: Any) -> Any:
     return float(value) if abs(value) >= 2**53 else value
 
 
-def parquet_rows(path: Path) -> Iterator[RawRow]:
+def _parquet_rows(path: Path) -> Iterator[RawRow]:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
@@ -353,9 +373,9 @@ class TableSettings:
 # Formats that hold rows.
 TABLES: dict[str, Callable[[Path, TableSettings], Iterator[RawRow]]] = {
     "jsonl": lambda path, how: json_line_rows(path, how.problems),
-    "csv": lambda path, how: delimited_rows(path, how.score, how.problems),
-    "xlsx": lambda path, how: spreadsheet_rows(path, how.sheet, how.score, how.problems),
-    "parquet": lambda path, _: parquet_rows(path),
+    "csv": lambda path, how: _delimited_rows(path, how.score, how.problems),
+    "xlsx": lambda path, how: _spreadsheet_rows(path, how.sheet, how.score, how.problems),
+    "parquet": lambda path, _: _parquet_rows(path),
 }
 TABLES |= {"ndjson": TABLES["jsonl"], "tsv": TABLES["csv"], "xlsm": TABLES["xlsx"]}
 # Formats that hold one value, in which the rows are yet to be found.

@@ -23,10 +23,9 @@ from rag_eval_pipeline.inputs.golden.columns import (
 from rag_eval_pipeline.inputs.golden.contents import block_to_paste, suggested_fields
 from rag_eval_pipeline.inputs.golden.values import Cell
 from rag_eval_pipeline.inputs.labels import gathered_pages, note_patterns, pages_in
-from rag_eval_pipeline.inputs.names import has_row_a_result
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS, Case, Turn, digest
+from rag_eval_pipeline.records import DEMANDS, LABELS, LISTED_CHECKS, Case, Turn, digest
 
 Reader = Callable[[Any, Cell], Any]
 
@@ -62,6 +61,8 @@ _DEEPEVAL = {"expectedoutput", "actualoutput", "retrievalcontext"}
 
 @dataclass(frozen=True)
 class GoldenSet:
+    """A golden set as it was read."""
+
     cases: list[Case]
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     """Each column as written, and the field that it was read as."""
@@ -75,7 +76,7 @@ class GoldenSet:
     """The same for a set in which no label was found, although some column could be one."""
 
     def settled(self, needs_labels: bool = True) -> "GoldenSet":
-        """Raises for a doubt. Whatever scores the cases calls this first."""
+        """Raises if the columns are in doubt. Call it before the cases are scored."""
         if doubt := self.doubt or (self.unlabelled if needs_labels else None):
             raise doubt
         return self
@@ -107,9 +108,9 @@ def build_cases(
     reader = _RowReader(plan, columns, asks, problems)
     rated = without_logged_replies(listed, plan.guessed, plan.left_over, problems)
     placed = [(row.place, case) for row in rated if (case := reader.read(row))]
-    one_judgment_a_row = "grades" in read or any(map(names.is_judged, plan.fields))
-    one_judgment_a_row |= has_row_a_result(plan.left_over)
-    cases = _identified(placed, one_judgment_a_row, problems)
+    has_judgment_rows = "grades" in read or any(map(names.is_judged, plan.fields))
+    has_judgment_rows |= names.has_row_for_each_result(plan.left_over)
+    cases = _identified(placed, has_judgment_rows, problems)
     problems.raise_if_any()
     _note_alike_tags(cases, problems)
     note_patterns(cases, problems)
@@ -118,14 +119,14 @@ def build_cases(
         if path not in plan.fields:
             problems.note(f"'{path}' is not run. To run it, map it with `columns`.")
     unlabelled = None
-    if not read & {*names.LABELS, "answerable", "unanswerable"}:
+    if not read & {*LABELS, "answerable", "unanswerable"}:
         problems.note("no column is read as a label.")
         named = {name_key(name) for pair in columns.items() for name in pair if name}
         free = [column for column in plan.left_over if name_key(column) not in named]
         suggested = suggested_fields(free, listed)
-        if {*suggested.values()} & {*names.LABELS}:
+        if {*suggested.values()} & {*LABELS}:
             cause = f"In {problems.source}, no column is recognised as a label."
-            block = {c: f if f in names.LABELS else "metadata" for c, f in suggested.items()}
+            block = {c: f if f in LABELS else "metadata" for c, f in suggested.items()}
             unlabelled = InputError(cause, block_to_paste(block, listed))
     return GoldenSet(
         *(cases, plan.fields, plan.left_over, problems.warnings),
@@ -192,11 +193,11 @@ class _RowReader:
         left_over: dict[str, Any] = {}
         whole = True
         for column, value in row.values.items():
-            if (not value or value.isspace()) if type(value) is str else is_blank(value):
+            if is_blank(value):
                 continue
             try:
                 if column not in self._columns:
-                    left_over[column] = tidy(value) if type(value) is str else plain(value, tidy)
+                    left_over[column] = plain(value, tidy)
                     continue
                 field, reader, cell = self._columns[column]
                 cell.flat = row.flat
@@ -309,7 +310,7 @@ def derived_id(case: Case) -> str:
 
 
 def _identified(
-    placed: list[tuple[str, Case]], one_judgment_a_row: bool, problems: Problems
+    placed: list[tuple[str, Case]], has_judgment_rows: bool, problems: Problems
 ) -> list[Case]:
     """The cases, in order, with ids. `placed` holds each with its place in the file."""
     first: dict[str, int] = {}
@@ -320,7 +321,7 @@ def _identified(
         case = given if given.id else replace(given, id=derived_id(given))
         index = first.setdefault(case.id, len(cases))
         if index < len(cases):
-            if one_judgment_a_row and _continues(cases[index], case):
+            if has_judgment_rows and _continues(cases[index], case):
                 cases[index] = _with_judgments(cases[index], case, place, problems)
                 continue
             if not given.id:

@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rag_eval_pipeline.inputs import names
-from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
+from rag_eval_pipeline.inputs.cells import as_list, split_cell
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.formats.rows import number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.golden import relevance
 from rag_eval_pipeline.inputs.golden.values import Cell, text_of, unpacked
 from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
-from rag_eval_pipeline.records import LISTED_CHECKS
+from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS
 
 # Not the comma of 1,000.
 _COMMA = re.compile(r"(?<!\d),|,(?!\d)|[，、]")
@@ -27,13 +26,10 @@ def phrases(value: Any, cell: Cell) -> list[str]:
         return []
     found, are_keywords = unpacked(value), "keyword" in name_key(cell.column)
     if isinstance(found, str) and (cell.flat or are_keywords):
-        text, found = found, bare_list(found)
-        if found is None:
-            refuse_broken_structure(text)
-            found = re.split(r"[|;\n]", text)
+        found = split_cell(found, "|;\n")
         if len(found) == 1 and len(found := _COMMA.split(found[0])) > 1 and not are_keywords:
             cell.note('the text is split at commas. Write a list, such as ["a, b"], to keep it.')
-    return [text for text in map(text_of, found if isinstance(found, list) else [found]) if text]
+    return [text for text in map(text_of, as_list(found)) if text]
 
 
 def patterns(value: Any, cell: Cell) -> list[str]:
@@ -44,8 +40,7 @@ def patterns(value: Any, cell: Cell) -> list[str]:
         value = unpacked(value)
     if isinstance(value, str):
         value = [line.strip() for line in value.splitlines()] if cell.flat else [value.rstrip("\n")]
-    found = [scalar_text(item) for item in (value if isinstance(value, list) else [value])]
-    return [valid_pattern(pattern) for pattern in found if pattern]
+    return [valid_pattern(pattern) for pattern in map(scalar_text, as_list(value)) if pattern]
 
 
 def documents(value: Any, cell: Cell) -> list[str]:
@@ -61,10 +56,8 @@ def calls(value: Any, cell: Cell) -> list[WantedCall]:
     if cell.stands_empty(value, "tool"):
         return []
     if isinstance(found := unpacked(value), str):
-        if (listed := bare_list(found)) is None:
-            refuse_broken_structure(found)
-        found = [name for name in listed or re.split(r"[|;,\n]", found) if name.strip()]
-    return list(map(wanted_call, found if isinstance(found, list) else [found]))
+        found = [name for name in split_cell(found) if name.strip()]
+    return list(map(wanted_call, as_list(found)))
 
 
 def most_steps(value: Any, cell: Cell) -> int | None:
@@ -72,7 +65,7 @@ def most_steps(value: Any, cell: Cell) -> int | None:
 
 
 def each_once(values: Iterable[Any]) -> tuple[Any, ...]:
-    """Also for mappings, which cannot be keys."""
+    """The values without repeats. They may be mappings, which a set cannot hold."""
     return tuple({repr(value): value for value in values}.values())
 
 
@@ -85,22 +78,21 @@ def schema(value: Any, cell: Cell) -> dict[str, Any] | None:
 
 
 def rubric(value: Any, cell: Cell) -> list[str]:
-    """Its criteria. One that is a mapping, such as a criterion with its points, is kept as JSON."""
+    """The rubric's criteria. A mapping, such as a criterion with its points, is kept as JSON."""
     if cell.stands_empty(value, "rubric"):
         return []
-    found = unpacked(value)
     criteria = (
         json.dumps(plain(item), ensure_ascii=False)
         if isinstance(item, dict | list)
         else text_of(item)
-        for item in (found if isinstance(found, list) else [found])
+        for item in as_list(unpacked(value))
     )
     return [text for text in criteria if text]
 
 
 def fields_of(found: dict[str, Any]) -> dict[str, Any]:
     """The fields of a case, from what the readers above found in its row."""
-    if found.keys().isdisjoint(names.DEMANDS):
+    if found.keys().isdisjoint(DEMANDS):
         return {}
     return {
         **{name: each_once(found.get(name, ())) for name in LISTED_CHECKS},
@@ -112,6 +104,7 @@ def fields_of(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def wanted_call(given: Any) -> WantedCall:
+    """A call that `must_call` or `must_not_call` names. Raises Unreadable for any other shape."""
     match plain(given):
         case str(tool) if tool.strip():
             return tool.strip()

@@ -19,6 +19,10 @@ from rag_eval_pipeline.inputs.golden.values import is_distractor
 from rag_eval_pipeline.inputs.names import FOUND_OR_MEANT, RETRIEVAL_LABELS, SAID_OR_MEANT, Meaning
 from rag_eval_pipeline.inputs.paths import column_paths, column_value, root_of, with_paths
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
+from rag_eval_pipeline.records import DEMANDS
+
+_OF_TRAFFIC = re.compile(r"(trace|session|user|conversation)id|timestamp")
+_IMPORT = "`rag-eval cases import` makes cases from a log."
 
 
 def flatten(
@@ -65,7 +69,10 @@ def _lifted(values: dict[str, Any], name: str, always: bool) -> dict[str, Any]:
 def _with_known(
     values: dict[str, Any], path: str, mapping: Mapping[str, str | None]
 ) -> dict[str, Any]:
-    """A known path gives way to a column of its field, and is meant by `field: its root`."""
+    """Adds the column of a known layout's path, unless another column gives that field.
+
+    If `columns` maps the field to the path's first key, the path's value replaces that key's.
+    """
     field, root = names.PATHS[path], root_of(path)
     items = as_data(values.get(root))
     wanted = [item for item in items if not is_distractor(item)] if type(items) is list else items
@@ -82,6 +89,8 @@ def _with_known(
 
 @dataclass(frozen=True)
 class ColumnPlan:
+    """How each column of a golden set is read."""
+
     fields: dict[str, str]
     """Column to field."""
     left_over: list[str]
@@ -99,7 +108,7 @@ def plan_columns(
     if "no filters" not in mapped:
         taken.discard("filters")
     # Every column of checks counts, also beside a mapped one.
-    taken -= {field for field in names.DEMANDS if f"no {field}" not in mapped}
+    taken -= {field for field in DEMANDS if f"no {field}" not in mapped}
     free = [column for column in columns if column not in mapped]
     guesses = {
         column: meaning
@@ -110,7 +119,7 @@ def plan_columns(
     if "question" not in {*mapped.values(), *(meaning.field for meaning in guesses.values())}:
         guesses |= _likely_question(free, guesses)
     candidates: dict[str, dict[str, Meaning]] = {}
-    for column, meaning in labels_only(guesses, free, rows, problems).items():
+    for column, meaning in _labels_only(guesses, free, rows, problems).items():
         candidates.setdefault(_slot(meaning.field), {})[column] = meaning
 
     recognised: dict[str, Meaning] = {}
@@ -150,7 +159,7 @@ def _likely_question(columns: list[str], guesses: dict[str, Meaning]) -> dict[st
 def _settle(
     slot: str, rivals: dict[str, Meaning], rows: Sequence[RawRow], problems: Problems
 ) -> dict[str, Meaning]:
-    """Those of the columns that could be one field which are read as it."""
+    """Of the columns that could hold one field, those that are read as that field."""
     clear = [column for column, meaning in rivals.items() if meaning.clear]
     chosen = {}
     for column, meaning in rivals.items():
@@ -168,7 +177,7 @@ def _settle(
             )
     for first, other in combinations(chosen, 2):
         apart = (is_blank(row.values.get(first)) or is_blank(row.values.get(other)) for row in rows)
-        if slot in ("filters", "tags", *names.DEMANDS) or _are_numbered(first, other) or all(apart):
+        if slot in ("filters", "tags", *DEMANDS) or _are_numbered(first, other) or all(apart):
             continue
         shown = " and ".join(excerpt(next(filled(name, rows), ""), 30) for name in (first, other))
         problems.add(
@@ -180,8 +189,8 @@ def _settle(
     return chosen
 
 
-def _are_numbered(one: str, other: str) -> bool:
-    first, second = name_key(one), name_key(other)
+def _are_numbered(column: str, other: str) -> bool:
+    first, second = name_key(column), name_key(other)
     return first != second and first.rstrip("0123456789") == second.rstrip("0123456789")
 
 
@@ -200,20 +209,13 @@ def _grades(meaning: Meaning, fields: Mapping[str, str]) -> bool:
     return meaning.key.endswith("s") or meaning.key.startswith("rel") or not is_list
 
 
-# A golden set's file may also hold what a system once replied. That is not the truth.
-
-
-_OF_TRAFFIC = re.compile(r"(trace|session|user|conversation)id|timestamp")
-_IMPORT = "`rag-eval cases import` makes cases from a log."
-
-
-def labels_only(
+def _labels_only(
     guesses: dict[str, Meaning],
     columns: Collection[str],
     rows: Sequence[RawRow],
     problems: Problems,
 ) -> dict[str, Meaning]:
-    """The `guesses` at `columns`, less what a system returned. What may be either is a doubt."""
+    """The guesses, without a system's own output. A column that may be either becomes a doubt."""
     signs = _signs_of_a_run(guesses, columns, rows)
     vague = {name: meant for name, meant in guesses.items() if not meant.clear}
     answers = [name for name, meant in guesses.items() if meant.field == "answers"]

@@ -16,6 +16,7 @@ from rag_eval_pipeline.inputs.golden import values
 from rag_eval_pipeline.inputs.names import Meaning
 from rag_eval_pipeline.inputs.paths import root_of
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
+from rag_eval_pipeline.records import LABELS
 
 _SAMPLE = 200
 _FILE = r"[^\n]{0,200}\w\.(?:md|mdx|txt|rst|html?|pdf|docx?|pptx?|xlsx?)(?:#\S*)?"
@@ -34,6 +35,20 @@ _ANSWER_OR_DOCUMENT = {
 # Beside the project's own field names, these are usually remarks.
 _REMARKS = {"source", "url", "uri", "file", "path", "context", "evidence", "conversation"}
 _OWN_NAMES = {"answers", "relevant", "relevant_chunks", "required_evidence"}
+_SCORED = (*LABELS, "answerable", "unanswerable", "history", "filters")
+_MOST_COLUMNS = 200
+_FLAGS = ("true", "false", "0", "1")
+_SOUNDS_LIKE_LABEL = re.compile(
+    "expect|gold|truth|relevant|reference|correct|required|alias|altans|keyword|criteria|guideline"
+    "|pattern|schema$|^exclude|^restricted|notallowed"
+)
+_OTHER_GRADES = re.compile("rating|judge?ment|relevancy|gain|qrel|verdict")
+# A name that ends in one of these words tells something about a case or a label, and is neither.
+_ABOUT = re.compile(
+    "(id|type|kind|format|style|count|length|by|author|owner|language|lang|date|time|timestamp|at"
+    "|note|comment|remark|description|reason|category|topic|domain|intent|difficulty|level|group"
+    "|status|name|version|model|score|start|index|user|feedback|tool|scenario|outcome|persona)s?"
+)
 
 
 def filled(column: str, rows: Sequence[RawRow]) -> Iterator[Any]:
@@ -45,7 +60,7 @@ def sample_of(column: str, rows: Sequence[RawRow]) -> list[Any]:
     return [as_data(value) for value in islice(filled(column, rows), _SAMPLE)]
 
 
-def holds_documents(column: str, rows: Sequence[RawRow]) -> bool:
+def _holds_documents(column: str, rows: Sequence[RawRow]) -> bool:
     """Whether most of the column's values are the names of files or documents."""
     sample = [value for value in sample_of(column, rows) if str(value) not in values.NOTHING]
     return sum(map(_names_documents, sample)) > len(sample) / 2
@@ -72,7 +87,7 @@ def meaning_in(
     is_origin = bool(names.ORIGIN.fullmatch(meaning.key))
     if (
         (is_origin or meaning.key in _REMARKS)
-        and not holds_documents(column, rows)
+        and not _holds_documents(column, rows)
         and share(_is_long) <= 0.5
     ):
         if meaning.key == "source" and share(lambda v: _PROVENANCE.fullmatch(_first_text(v))):
@@ -164,26 +179,11 @@ def _is_long(value: Any) -> bool:
 
 
 def is_prose(value: Any) -> bool:
+    """Whether a cell's first text reads like a sentence, and not like ids or file names."""
     text = _first_text(value)
     longest = max(len(part.split()) for part in re.split(r"[;|\n]|\.\w{2,4}\b", text))
     words = longest - text.count(",")
     return words >= 14 or (words >= 4 and text.endswith(".")) or "。" in text
-
-
-_SCORED = (*names.LABELS, "answerable", "unanswerable", "history", "filters")
-_MOST_COLUMNS = 200
-_FLAGS = ("true", "false", "0", "1")
-_SOUNDS_LIKE_LABEL = re.compile(
-    "expect|gold|truth|relevant|reference|correct|required|alias|altans|keyword|criteria|guideline"
-    "|pattern|schema$|^exclude|^restricted|notallowed"
-)
-_OTHER_GRADES = re.compile("rating|judge?ment|relevancy|gain|qrel|verdict")
-# A name that ends in one of these words tells something about a case or a label, and is neither.
-_ABOUT = re.compile(
-    "(id|type|kind|format|style|count|length|by|author|owner|language|lang|date|time|timestamp|at"
-    "|note|comment|remark|description|reason|category|topic|domain|intent|difficulty|level|group"
-    "|status|name|version|model|score|start|index|user|feedback|tool|scenario|outcome|persona)s?"
-)
 
 
 def look_at_unread(
@@ -193,7 +193,10 @@ def look_at_unread(
     rows: Sequence[RawRow],
     problems: Problems,
 ) -> None:
-    """`read` are the fields that other columns give, and `mapped` those that `columns` names."""
+    """Records a doubt for each unread column that may hold a label or a check.
+
+    `read` are the fields that other columns give, and `mapped` those that `columns` names.
+    """
     given = {*read, *mapped}
     # One kind of label for the retrieval is enough, and beside results any of them may be results.
     has_retrieval_label = not given.isdisjoint(names.RETRIEVAL_LABELS)
@@ -229,7 +232,7 @@ def look_at_unread(
 
 
 def suggested_fields(columns: Sequence[str], rows: Sequence[RawRow]) -> dict[str, str]:
-    """A first guess for a block that the user checks. Nothing is read on its strength."""
+    """A field for each column, for the block that the user checks. No case is read this way."""
     fields: dict[str, str] = {}
     for column in columns:
         cells = sample_of(column, rows)
@@ -276,7 +279,7 @@ def _may_be_label(column: str, rows: Sequence[RawRow]) -> bool:
 
 
 def _likely_label(column: str, key: str, rows: Sequence[RawRow]) -> str | None:
-    if holds_documents(column, rows):
+    if _holds_documents(column, rows):
         return "relevant"
     own = [field for field in _SCORED if field[:2] == key[:2] and abs(len(field) - len(key)) < 3]
     near = difflib.get_close_matches(key, own, n=1, cutoff=0.75)

@@ -24,11 +24,22 @@ from rag_eval_pipeline.inputs.text import first_line, reading
 
 _DEFAULTS = ("_defaults.json", "_defaults.yaml", "_defaults.yml")
 UNREAD_FORMATS = ("xls", "ods", "numbers", "docx", "pdf")
-KNOWN_FORMATS = f"{', '.join([*TREES, *TABLES])}, trec"
+_KNOWN_FORMATS = f"{', '.join([*TREES, *TABLES])}, trec"
+_SUMMARY = frozenset(
+    words_of(
+        "total totals subtotal grand sum average averages avg mean median overall summary count "
+        "min max std macro micro score scores accuracy precision recall mrr ndcg f1 hit pass rate "
+        "summe gesamt durchschnitt mittelwert moyenne somme promedio média media totale 合计 总计 "
+        "平均 平均值 平均分 合計 평균 합계 итого всего среднее"
+    )
+)
+_FILLERS = re.compile(r"\d+|n|k|of|all|questions|cases|rows")
 
 
 @dataclass
 class CaseFiles:
+    """Reads files into rows. `columns` is the user's mapping, which helps to find the header."""
+
     columns: Mapping[str, str | None]
     problems: Problems
     split: str | None = None
@@ -103,7 +114,7 @@ class CaseFiles:
         if named_format or format_of(path) in UNREAD_FORMATS:
             raise InputError(
                 f"Cases cannot be read from the format '{format_of(path, named_format)}'.",
-                f"Save {path.name} as one of: {KNOWN_FORMATS}.",
+                f"Save {path.name} as one of: {_KNOWN_FORMATS}.",
             )
         first = first_line(path, self.problems) or "["
         if first.startswith(("[", "{")):
@@ -112,7 +123,7 @@ class CaseFiles:
             return "csv"
         raise InputError(
             f"The format of {path} cannot be told from its name or its first line.",
-            f"Set `format` (--format) to one of: {KNOWN_FORMATS}.",
+            f"Set `format` (--format) to one of: {_KNOWN_FORMATS}.",
         )
 
 
@@ -149,17 +160,6 @@ def _inherited(root: Path, folder: Path, problems: Problems) -> dict[str, Any]:
                 raise InputError(f"{path} should hold one mapping of fields to their defaults.")
             return with_defaults(own, above)
     return above
-
-
-_SUMMARY = frozenset(
-    words_of(
-        "total totals subtotal grand sum average averages avg mean median overall summary count "
-        "min max std macro micro score scores accuracy precision recall mrr ndcg f1 hit pass rate "
-        "summe gesamt durchschnitt mittelwert moyenne somme promedio média media totale 合计 总计 "
-        "平均 平均值 平均分 合計 평균 합계 итого всего среднее"
-    )
-)
-_FILLERS = re.compile(r"\d+|n|k|of|all|questions|cases|rows")
 
 
 def without_footers(rows: list[RawRow], problems: Problems) -> list[RawRow]:

@@ -18,22 +18,25 @@ from rag_eval_pipeline.inputs.formats.tables import TABLES, TREES, TableSettings
 from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.golden.relevance import grade_of
 from rag_eval_pipeline.inputs.golden.values import text_of
+from rag_eval_pipeline.inputs.names import TOPIC_IDS, TOPIC_TEXTS
 from rag_eval_pipeline.inputs.passages import words
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import first_line, read_lines, read_text, tidy
 from rag_eval_pipeline.records import Case
 
-# Its place, the query, the document and the grade.
+# The place in the file, the query, the document and the grade.
 JudgmentLine = tuple[str, str, str, object]
 
 _COLUMNS = {"query-id": "id", "corpus-id": "relevant", "score": "grades"}
 _KNOWN = re.compile(r"arguana|quora", re.IGNORECASE)
 # A corpus may have millions of documents. This many hold all of ArguAna.
 _SAMPLE = 10_000
+_TOPIC = re.compile(r"<top(?:ic)?\b([^>]*)>(.*?)</top(?:ic)?>", re.DOTALL | re.IGNORECASE)
+_PART = re.compile(r"<(\w+)[^>]*>\s*(?:(?:Number|Topic|Description|Narrative):)?([^<]*)")
 
 
 def _fields(line: str) -> list[str]:
-    """Tabs, where they make a judgment, leave room for ids with spaces."""
+    """A line is split at tabs if that makes a judgment, so that ids may hold spaces."""
     by_tab = [field for part in line.split("\t") if (field := part.strip().strip('"'))]
     is_mixed = re.match(r"\S+( +Q?0\s|\tQ?0 )", line)
     return by_tab if len(by_tab) in (3, 4) and not is_mixed else line.split()
@@ -122,16 +125,8 @@ def with_topics(
     return dataclasses.replace(golden, cases=cases, columns=columns, warnings=problems.warnings)
 
 
-# The questions that go with judgments: TREC's tagged topics, BEIR's queries, or a table.
-
-
-_ID_KEYS = ("id", "queryid", "qid", "topicid", "number", "num", "topic")
-_TEXT_KEYS = ("text", "query", "querytext", "title", "question", "desc", "description")
-_TOPIC = re.compile(r"<top(?:ic)?\b([^>]*)>(.*?)</top(?:ic)?>", re.DOTALL | re.IGNORECASE)
-_PART = re.compile(r"<(\w+)[^>]*>\s*(?:(?:Number|Topic|Description|Narrative):)?([^<]*)")
-
-
 def read_topics(path: Path, problems: Problems) -> dict[str, Case]:
+    """The questions that go with judgments: TREC's tagged topics, BEIR's queries, or a table."""
     return topics_from(_rows(path, problems), problems)
 
 
@@ -139,8 +134,8 @@ def topics_from(rows: Iterable[RawRow], problems: Problems) -> dict[str, Case]:
     topics: dict[str, Case] = {}
     for row in rows:
         try:
-            name = tidy(id_text(value_under(row.values, _ID_KEYS)))
-            question = text_of(value_under(row.values, _TEXT_KEYS))
+            name = tidy(id_text(value_under(row.values, TOPIC_IDS)))
+            question = text_of(value_under(row.values, TOPIC_TEXTS))
             metadata = plain(row.values.get("metadata"))
         except Unreadable as error:
             problems.add(row.place, str(error))
@@ -155,7 +150,7 @@ def topics_from(rows: Iterable[RawRow], problems: Problems) -> dict[str, Case]:
 
 def _header_score(cells: Sequence[str]) -> int:
     row = dict.fromkeys(cells, True)
-    return 2 * bool(value_under(row, _ID_KEYS) and value_under(row, _TEXT_KEYS))
+    return 2 * bool(value_under(row, TOPIC_IDS) and value_under(row, TOPIC_TEXTS))
 
 
 def _rows(path: Path, problems: Problems) -> Iterator[RawRow]:
@@ -198,7 +193,12 @@ def _tagged(path: Path, text: str) -> Iterator[RawRow]:
 
 
 def marking_own_documents(golden: GoldenSet, name: str, documents: Iterable[RawRow]) -> GoldenSet:
-    """The cases, with `own_document` if the set's name or its first documents call for that."""
+    """The cases, with `own_document` if the set's name or its first documents call for that.
+
+    In ArguAna, a query is itself a document. Every system finds it first, and it is never
+    relevant, so BEIR drops that result. In other sets, query 12 and document 12 are unrelated,
+    and dropping the result would raise a score.
+    """
     if not _KNOWN.search(name) and not _are_documents(golden, documents):
         return golden
     cases = [

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure
+from rag_eval_pipeline.inputs.cells import as_list, bare_list, refuse_broken_structure, split_cell
 from rag_eval_pipeline.inputs.column_names import value_under
 from rag_eval_pipeline.inputs.formats.rows import YamlDict, id_text, is_blank, number_of
 from rag_eval_pipeline.inputs.golden.values import WORD_GRADES, Cell, text_of, unpacked
 from rag_eval_pipeline.inputs.labels import pages_in
-from rag_eval_pipeline.inputs.names import DOCUMENT_IDS, DOCUMENT_KEYS, MARK_KEYS
+from rag_eval_pipeline.inputs.names import DOCUMENT_IDS, DOCUMENT_KEYS, GRADE_KEYS
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
 from rag_eval_pipeline.inputs.text import tidy
 
@@ -17,7 +17,6 @@ from rag_eval_pipeline.inputs.text import tidy
 Judgment = tuple[str, int | None]
 
 _NEVER_IDS = ("id", "chunkid", *DOCUMENT_IDS)
-_GRADE_KEYS = ("grade", "relevance", "rel", "score", "rating", "relevancescore", *MARK_KEYS)
 _GRADED = re.compile(r"(?!\w+://)(.+?)(?:\s*=\s*|:\s+)([-−]?[0-9])")
 _FILE_NAME = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}(#\S*)?$")
 _SEPARATORS = ";|,；，、"
@@ -39,21 +38,17 @@ def grade_of(value: Any) -> int:
 
 def grades(value: Any, cell: Cell) -> list[int]:
     found = unpacked(value)
-    if isinstance(found, str):
-        found = bare_list(found) or re.split(r"[;|,\n]", found)
-    return [grade_of(item) for item in (found if isinstance(found, list | tuple) else [found])]
+    return list(map(grade_of, split_cell(found) if isinstance(found, str) else as_list(found)))
 
 
 def documents(value: Any, cell: Cell, id_keys: tuple[str, ...] = DOCUMENT_KEYS) -> list[Judgment]:
+    """The ids in a cell: a text, a list, ids with grades, or described documents."""
     found = unpacked(value) if type(value) is str else value
     if type(found) is str:
         return _written_out(found, cell)
     judged: list[Judgment] = []
-    for item in found if isinstance(found, list | tuple) else [found]:
-        if type(item) is str:
-            if name := tidy(item):
-                judged.append((name, None))
-        elif isinstance(item, dict):
+    for item in as_list(found):
+        if isinstance(item, dict):
             judged += _from_mapping(item, cell, id_keys, in_list=item is not found)
         elif isinstance(item, list | tuple):
             judged += _from_inner_list(item, cell)
@@ -64,8 +59,7 @@ def documents(value: Any, cell: Cell, id_keys: tuple[str, ...] = DOCUMENT_KEYS) 
 
 def pages(value: Any, cell: Cell) -> list[tuple[str, tuple[int, ...]]]:
     """Each described document of a cell, as in `{file: a.pdf, page: 7}`, with its pages."""
-    found = unpacked(value) if type(value) is str else value
-    items = found if isinstance(found, list | tuple) else [found]
+    items = as_list(unpacked(value) if type(value) is str else value)
     described = (
         item for item in items if isinstance(item, dict) and value_under(item, DOCUMENT_KEYS)
     )
@@ -92,8 +86,8 @@ def _from_mapping(
 ) -> list[Judgment]:
     """Either one described document, `{id: a, grade: 2}`, or ids with grades, `{a: 2, b: 1}`."""
     given = {name: grade for name, grade in item.items() if not is_blank(grade)}
-    name, grade = value_under(given, id_keys), value_under(given, _GRADE_KEYS)
-    is_described = in_list or value_under(given, (*_GRADE_KEYS, *_NEVER_IDS)) is not None
+    name, grade = value_under(given, id_keys), value_under(given, GRADE_KEYS)
+    is_described = in_list or value_under(given, (*GRADE_KEYS, *_NEVER_IDS)) is not None
     if name is not None and (is_described or None in map(number_of, given.values())):
         return [(tidy(id_text(name)), None if grade is None else grade_of(grade))]
     if in_list and value_under(given, ("page", "pages", "title", "section")) is not None:

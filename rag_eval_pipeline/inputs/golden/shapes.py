@@ -17,7 +17,7 @@ from rag_eval_pipeline.inputs.golden import promptfoo
 from rag_eval_pipeline.inputs.golden.values import unpacked
 from rag_eval_pipeline.inputs.paths import column_value
 from rag_eval_pipeline.inputs.problems import Problems, excerpt
-from rag_eval_pipeline.records import LISTED_CHECKS, LISTED_UNDER
+from rag_eval_pipeline.records import DEMANDS, LABELS, LISTED_CHECKS, LISTED_UNDER
 
 EVERY_GROUP = "all"
 _LIST_NAMES = {"cases", "tests", "testcases", "examples", "goldens", "items", "rows", "data"}
@@ -30,7 +30,7 @@ _ANSWERABILITY = {"answerable", "unanswerable"}
 def with_defaults(
     values: dict[str, Any], defaults: dict[str, Any], may_decline: bool = True
 ) -> dict[str, Any]:
-    """The case wins, even under another spelling. Mappings other than labels merge one level.
+    """A case's own value wins, under any spelling. Mappings other than labels merge one level.
 
     Checks add up, since a case's own must not turn off one that is meant for all.
     """
@@ -51,15 +51,15 @@ def with_defaults(
             merged[name] = [item for part in both for item in as_list(part)]
         elif name == "checks" and all(isinstance(v, dict) for v in (default, values[name])):
             merged[name] = with_defaults(values[name], default)
-        elif meant not in names.LABELS and all(
-            isinstance(v, dict) for v in (default, values[name])
-        ):
+        elif meant not in LABELS and all(isinstance(v, dict) for v in (default, values[name])):
             merged[name] = default | values[name]
     return merged
 
 
 @dataclass
 class CaseFinder:
+    """Finds the rows in one file's tree: in lists, sections, keyed mappings or parallel arrays."""
+
     path: Path
     # Whether a key names the question, by itself or through `columns`.
     is_question: Callable[[str], bool]
@@ -81,7 +81,7 @@ class CaseFinder:
         if isinstance(tree, dict) and "" not in groups:
             for name in tree:
                 is_check = names.is_demand(name) and isinstance(tree[name], list | dict)
-                if (is_check or names.field_of(name) in (*_SETTINGS, *names.DEMANDS)) and (
+                if (is_check or names.field_of(name) in (*_SETTINGS, *DEMANDS)) and (
                     name not in groups
                 ):
                     self.problems.note(f"'{name}' applies to no case; put it under `defaults`.")
@@ -130,7 +130,7 @@ class CaseFinder:
                 yield from self._search_mapping(node, group)
 
     def _wraps_cases(self, node: dict[str, Any]) -> bool:
-        """Whether it holds a list of cases, rather than being a case with its follow-ups."""
+        """Whether the node holds a list of cases, rather than being a case with its follow-ups."""
         meanings = [names.meaning_of(name) for name in node if isinstance(node[name], str)]
         is_asked = any(
             meaning and meaning.field == "question" and meaning.clear for meaning in meanings
@@ -292,7 +292,7 @@ def _singular(column: str) -> str:
 
 
 def _is_history(name: str) -> bool:
-    """Its turns have questions and answers, but are no cases."""
+    """The turns of a history have questions and answers, but are no cases."""
     meaning = names.meaning_of(name)
     return meaning is not None and meaning.clear and meaning.field == "history"
 
@@ -355,8 +355,5 @@ def squad_paragraphs(tree: Any, path: Path, problems: Problems) -> Iterator[RawR
 
 def _squad_questions(tree: Any, path: Path, problems: Problems) -> Iterator[RawRow]:
     for name, _, paragraph in _paragraphs(tree, path, problems):
-        questions = paragraph.values.get("qas") or []
-        for row in listed_rows(
-            questions if isinstance(questions, list) else [questions], path, problems
-        ):
+        for row in listed_rows(as_list(paragraph.values.get("qas") or None), path, problems):
             yield RawRow(row.place, {**row.values, "paragraph_id": name})

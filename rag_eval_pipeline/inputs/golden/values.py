@@ -7,7 +7,12 @@ from itertools import islice, product
 from typing import Any, get_args
 
 from rag_eval_pipeline.inputs import names
-from rag_eval_pipeline.inputs.cells import bare_list, refuse_broken_structure, structure
+from rag_eval_pipeline.inputs.cells import (
+    as_list,
+    refuse_broken_structure,
+    split_cell,
+    structure,
+)
 from rag_eval_pipeline.inputs.column_names import name_key, value_under
 from rag_eval_pipeline.inputs.formats.rows import is_blank, number_of, plain, scalar_text
 from rag_eval_pipeline.inputs.messages import message_in
@@ -41,13 +46,13 @@ _HOP = re.compile(r"<\d+-hop>\s*")
 
 @dataclass
 class Cell:
-    """What is known of a value's surroundings."""
+    """What a reader needs to know about the column and the file that a value stands in."""
 
     # Takes a remark for the reader of the warnings.
     note: Callable[[str], None]
     # The column's name suggests several values.
     plural: bool = False
-    # The format has no lists.
+    # The file's format has no lists, as CSV has none.
     flat: bool = False
     # What the exporting tool joins a list with.
     joiner: str | None = None
@@ -122,8 +127,6 @@ def texts(value: Any, cell: Cell) -> list[str]:
 
 
 def _texts_within(value: Any, depth: int = 0) -> list[str]:
-    if type(value) is list and all(type(item) is str for item in value):
-        return [text for text in map(tidy, value) if text]
     if depth > 8:
         raise Unreadable("is nested too deeply to be a list of texts")
     if isinstance(value, dict):
@@ -184,10 +187,7 @@ def phrases(value: Any, cell: Cell) -> list[str]:
 def tags(value: Any, cell: Cell) -> list[str]:
     found = unpacked(value)
     if isinstance(found, str):
-        parts = bare_list(found)
-        if parts is None:
-            refuse_broken_structure(found)
-        found = re.split(r"[|;,\n]", found) if parts is None else parts
+        found = split_cell(found)
     elif isinstance(found, dict):
         found = [f"{name}:{scalar_text(item)}" for name, item in found.items()]
     return _texts_within(found)
@@ -229,7 +229,7 @@ def turns(value: Any, cell: Cell) -> list[Turn]:
         if found.casefold() in NOTHING:
             return []
     history: list[Turn] = []
-    for item in found if isinstance(found, list | tuple) else [found]:
+    for item in as_list(found):
         role, text = message_in(item) or ("", "")
         if role == "user":
             history.append(Turn(text))

@@ -28,6 +28,7 @@ from rag_eval_pipeline.inputs.logs.payloads import (
     with_history,
 )
 from rag_eval_pipeline.inputs.logs.traces import Rating, Span, exchanges_of, tracer_of
+from rag_eval_pipeline.inputs.names import LOGGED_COUNTS
 from rag_eval_pipeline.inputs.paths import column_value, root_of
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable
 from rag_eval_pipeline.inputs.text import check_readable, first_line, read_lines
@@ -38,6 +39,21 @@ _WRAPPERS = (
     *("data", "items", "rows", "records", "logs", "entries", "events", "results"),
     *("questions", "queries", "runs", "traces", "spans", "observations", "scores"),
 )
+
+
+def _first(test: Callable[[str], bool]) -> Callable[[list[str]], str | None]:
+    return lambda columns: next(filter(test, columns), None)
+
+
+# Each field, and how its column is found. An earlier field has the first choice.
+_FIELDS: dict[str, Callable[[list[str]], str | None]] = {
+    "question": question_key,
+    "answer": answer_key,
+    "sources": sources_key,
+    "feedback": _first(is_feedback),
+    "id": _first(lambda column: names.field_of(column) == "id"),
+    "count": _first(lambda column: name_key(column) in LOGGED_COUNTS),
+}
 
 
 @dataclass
@@ -162,24 +178,6 @@ def _header_score(cells: Sequence[str], given: dict[str, str]) -> int:
     return sum(known) if "question" in given or question_key(short) else 0
 
 
-_COUNTS = ("count", "frequency", "freq", "times", "searches", "totalsearches", "occurrences")
-
-
-def _first(test: Callable[[str], bool]) -> Callable[[list[str]], str | None]:
-    return lambda columns: next(filter(test, columns), None)
-
-
-# Each field, and how its column is found. An earlier field has the first choice.
-_FIELDS: dict[str, Callable[[list[str]], str | None]] = {
-    "question": question_key,
-    "answer": answer_key,
-    "sources": sources_key,
-    "feedback": _first(is_feedback),
-    "id": _first(lambda column: names.field_of(column) == "id"),
-    "count": _first(lambda column: name_key(column) in _COUNTS),
-}
-
-
 def _table_columns(rows: Sequence[RawRow], given: dict[str, str], source: str) -> dict[str, str]:
     """Field to column or path. Raises where there is no question, or a given column is absent."""
     columns = list(dict.fromkeys(column for row in rows for column in row.values))
@@ -204,8 +202,7 @@ def _table_columns(rows: Sequence[RawRow], given: dict[str, str], source: str) -
 def _table_questions(
     rows: Sequence[RawRow], columns: dict[str, str], problems: Problems
 ) -> Iterator[LoggedQuestion]:
-    """A row without a question is left out with a warning, and a chat's own message without."""
-
+    """A row without a question is left out with a warning. A bot's message needs no warning."""
     cells = {field: _column(rows, path) for field, path in columns.items()}
 
     def cell(at: int, field: str) -> Any:

@@ -24,13 +24,14 @@ from rag_eval_pipeline.inputs.problems import Problems
 _MODEL_CALLS = ("llm", "generation", "chat", "text_completion", "generate_content")
 _SEARCHES = ("retriever", "retrieval")
 _PARTS = (*_MODEL_CALLS, *_SEARCHES, "tool", "prompt")
-# Their input is never a user's question.
+# The input of these steps is never a user's question.
 _INNER_WORK = ("embedding", "embeddings", "evaluator", "parser", "reranker")
 # Words in the name of a step. `VectorIndex.query` answers a question, and `index_file` does not.
 _INDEXES = re.compile("index|ingest|embed|upsert|upload|split|chunking|crawl|add.?(doc|text)", re.I)
 _ASKS = re.compile("query|question|search|retriev|(?<![a-z])(ask|rag)|answer|chat", re.IGNORECASE)
 # Such as u-1234 or an e-mail address.
 _IDENTIFIER = re.compile(r"[!-~]*[\d_@][!-~]*(?<!\?)")
+_AI_SDK_KINDS = {"toolCall": "tool"} | dict.fromkeys(("embed", "embedMany", "doEmbed"), "embedding")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,10 @@ class Rating:
     value: Any
     # The tool says that a person gave it.
     by_a_person: bool = False
+
+
+Fields = dict[str, Any]
+Reader = Callable[[Fields], Iterator[Span | Rating]]
 
 
 def exchanges_of(
@@ -105,7 +110,7 @@ def _outermost_first(spans: Sequence[Span]) -> list[Span]:
         return line
 
     def may_ask(span: Span) -> bool:
-        """Whatever is done in the course of indexing is given documents."""
+        """A step of indexing gets documents as its input, and no question."""
         line = [] if searches else lineage(span)
         indexes = any(_INDEXES.search(s.name) and not _ASKS.search(s.name) for s in line)
         return span.kind not in _INNER_WORK and not indexes
@@ -148,12 +153,6 @@ def _votes(
             if vote is not None:
                 votes[rating.of].append(vote)
     return votes
-
-
-Fields = dict[str, Any]
-Reader = Callable[[Fields], Iterator[Span | Rating]]
-
-_AI_SDK_KINDS = {"toolCall": "tool"} | dict.fromkeys(("embed", "embedMany", "doEmbed"), "embedding")
 
 
 @lru_cache(maxsize=256)

@@ -27,7 +27,7 @@ from rag_eval_pipeline.targets.streams import REASONING
 _SURE = names("finalanswer answer generatedanswer")
 _LIKE_AN_ANSWER = re.compile("answer|repl(y|ies)|response|completion|generat|output")
 _VAGUE = names("result text content delta token chunk message msg data value summary")
-# By the last word of a key. These say that nothing under them is the answer.
+# If a key ends in one of these words, nothing under that key is the answer.
 _ASIDE = frozenset(
     names(
         "question questions query queries prompt prompts input inputs request history intent "
@@ -36,7 +36,7 @@ _ASIDE = frozenset(
         "plan analysis commentary rationale ping"
     )
 )
-# And these say it only of the field itself.
+# If a key ends in one of these words, its own text is not the answer.
 _LABELS = frozenset(
     names(
         "id ids uuid type kind role model object event mode state reason code version name title "
@@ -62,7 +62,7 @@ class ReplyText:
     values: tuple[str | None, ...]
     # A stream's field that changes from event to event, or all of its data.
     in_pieces: bool = False
-    # It stands where a service tells how the call went.
+    # The text stands where a service tells how the call went.
     is_remark: bool = False
 
 
@@ -94,8 +94,8 @@ def text_places(value: Any, place: JsonPlace = JsonPlace()) -> Iterator[JsonPlac
     elif len(place.keys) > DEEPEST or place.path.count("[") > DEEPEST:
         return
     elif isinstance(value, dict):
-        for key, one in value.items():
-            yield from text_places(one, place.field(key))
+        for key, field in value.items():
+            yield from text_places(field, place.field(key))
     elif isinstance(value, list) and value:
         for inner, item in _items(value, place):
             yield from text_places(item, inner)
@@ -104,7 +104,7 @@ def text_places(value: Any, place: JsonPlace = JsonPlace()) -> Iterator[JsonPlac
 def best_answer(
     texts: Sequence[ReplyText], cases: Sequence[Case], sources: Sources, notes: list[str]
 ) -> ReplyText | None:
-    """None, with a note, where nothing is known to be the answer. `cases` go with the values."""
+    """The likeliest text, or None with a note. Each text has one value for each of `cases`."""
     possible = [text for text in texts if _may_be_answer(text, cases) and not _is_of(text, sources)]
     ranked = sorted(possible, key=lambda text: _rank(text, cases), reverse=True)
     if not ranked or _tier(ranked[0], cases) < _RECOGNISED:

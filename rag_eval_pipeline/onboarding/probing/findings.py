@@ -25,7 +25,7 @@ class Probe:
     """A target's options as they are to be written, and what it replied under them."""
 
     options: dict[str, Any]
-    # The first that has sources, or else the first that could be read.
+    # The first reply that has sources, or else the first that could be read.
     reply: Reply
     # How the mapping fared on all the cases that were asked, as a sentence.
     summary: str
@@ -38,7 +38,7 @@ class Probe:
 def review(
     options: dict[str, Any], checked: Sequence[Checked], knowledge: Knowledge, notes: list[str]
 ) -> Probe:
-    """Raises the first fault if no reply could be read."""
+    """How the options fared on the cases. Raises the first fault if no reply could be read."""
     read = [(case, result) for case, result in checked if isinstance(result, Reply)]
     faults = [(case, result) for case, result in checked if isinstance(result, Fault)]
     if not read:
@@ -56,7 +56,7 @@ def review(
         counts["with calls of tools"] = calling
     listed = ", ".join(f"{count} {what}" for what, count in counts.items())
     shown = next((reply for _, reply in read if reply.sources), read[0][1])
-    finding = Probe(options, shown, f"{counted(len(checked), 'question')}: {listed}.", notes)
+    probe = Probe(options, shown, f"{counted(len(checked), 'question')}: {listed}.", notes)
     if faults:
         case, fault = faults[0]
         notes.append(
@@ -68,13 +68,13 @@ def review(
     notes += _unmatched([id_ for some in ids for id_ in some], known.documents, knowledge)
     seen = {reply.answer if reply.sources is None else repr(reply.sources) for _, reply in read}
     if len(read) > 1 and len(seen) == 1:
-        finding.ignores_question = not (hits or right)
-        same = "answer" if finding.reply.sources is None else "sources"
+        probe.ignores_question = not (hits or right)
+        same = "answer" if probe.reply.sources is None else "sources"
         notes.append(
             f"{len(read)} different questions got the same {same}. Check that the system reads "
             "the question from where it is sent."
         )
-    return finding
+    return probe
 
 
 def _without_advice_on_init(fault: Fault, notes: Sequence[str]) -> Fault:

@@ -32,31 +32,35 @@ from rag_eval_pipeline.targets.streams import is_stream
 from rag_eval_pipeline.targets.templates import Filling, left_behind, placeholders
 from rag_eval_pipeline.targets.transport import HttpReply, HttpTransport
 
-# Proposes one request after another, and learns from each refusal.
-
-
-Options = dict[str, Any]
+# A target's options, as they are written in the configuration.
+_Options = dict[str, Any]
 _MOST_TRIES = 20
 _OTHER_DESCRIPTIONS = ("/swagger.json", "/v3/api-docs", "/swagger/v1/swagger.json")
+_K = 10
+_REJECTED, _WRONG_METHOD = (400, 422), 405
+# A service that does not check its requests crashes on a missing field.
+_CRASHED = 500
+_LOOKING_UP = CallOptions(timeout=5)
 
 
-class RequestSearch:
-    """`given` are the user's options, and `field` is where the user says the question goes.
+class _RequestSearch:
+    """Proposes one request after another, and learns from each refusal.
 
+    `given` are the user's options, and `field` is where the user says the question goes.
     `fetch` gives the JSON at a URL, or None. It is only given URLs of the service's own origin.
     """
 
     def __init__(
-        self, given: Options, field: str | None, fetch: Callable[[str], Awaitable[Any]]
+        self, given: _Options, field: str | None, fetch: Callable[[str], Awaitable[Any]]
     ) -> None:
         self._given, self._field, self._fetch = given, field, fetch
-        self._tried: list[Options] = []
+        self._tried: list[_Options] = []
         self._described: RequestSchema | None = None
         self._has_looked = False
         self._learnt = RequestSchema()
         self._draft = Draft()
 
-    async def next(self) -> Options | None:
+    async def next(self) -> _Options | None:
         """The options for the next try; None when there is nothing more to try."""
         if self._tried and not self._has_looked:
             self._has_looked = True
@@ -101,7 +105,7 @@ class RequestSearch:
             return f"The request also needs {some_of(self._draft.unknown, 8)}; use --body."
         return "Name the field that takes the question with --field, and any others with --body."
 
-    def _proposals(self) -> Iterator[tuple[Draft, Options]]:
+    def _proposals(self) -> Iterator[tuple[Draft, _Options]]:
         is_get = self._given.get("method") == "GET"
         part, given = "params" if is_get else "body", self._given
         if self._field:
@@ -134,18 +138,8 @@ class RequestSearch:
         return None
 
 
-def _sends_question(options: Options) -> bool:
+def _sends_question(options: _Options) -> bool:
     return not placeholders(options).isdisjoint(("question", "messages"))
-
-
-# Finds the request that an HTTP endpoint accepts, and the mapping that reads its replies.
-
-
-_K = 10
-_REJECTED, _WRONG_METHOD = (400, 422), 405
-# A service that does not check its requests crashes on a missing field.
-_CRASHED = 500
-_LOOKING_UP = CallOptions(timeout=5)
 
 
 class _RefusedError(Exception):
@@ -156,24 +150,24 @@ class _RefusedError(Exception):
 
 
 async def probe_http(
-    given: Options, field: str | None, cases: Sequence[Case], knowledge: Knowledge
+    given: _Options, field: str | None, cases: Sequence[Case], knowledge: Knowledge
 ) -> Probe:
     """Ask `cases`. `given` holds the url and whatever else the user has said."""
     if re.search(r"(/v1|/chat/completions)/?(\?|$)", given["url"]):
         given = given | {"preset": "openai"}
     transport = HttpTransport(PATIENCE)
     try:
-        search = RequestSearch(given, field, partial(_fetch, given))
-        finding = await _first_understood(search, _Prober(transport, knowledge), cases)
+        search = _RequestSearch(given, field, partial(_fetch, given))
+        probe = await _first_understood(search, _Prober(transport, knowledge), cases)
     finally:
         await transport.close()
-    used = _parsed(finding.options).used
+    used = _parsed(probe.options).used
     if unsent := {part for c in knowledge.cases for part in left_behind(Request.of(c), used)}:
-        finding.notes.append(
+        probe.notes.append(
             f"Some cases have {', '.join(sorted(unsent))}, which this request does not send, so a "
             "run will stop. Add the placeholders to the request, or list them under 'ignore'."
         )
-    return finding
+    return probe
 
 
 class _Prober:
@@ -181,7 +175,7 @@ class _Prober:
         self._transport, self._knowledge = transport, knowledge
         self._was_refused = False
 
-    async def examine(self, options: Options, cases: Sequence[Case], notes: list[str]) -> Probe:
+    async def examine(self, options: _Options, cases: Sequence[Case], notes: list[str]) -> Probe:
         """Ask every case with one request, and read the replies as a run would."""
         client = EndpointClient(_parsed(options), self._transport)
         received: list[HttpReply | Fault] = [await self._first(options, client, cases[0])]
@@ -192,9 +186,9 @@ class _Prober:
                 received.append(fault)
                 if fault.kind in ("timeout", "unreachable", "fatal"):
                     break
-        return self._finding(options, list(zip(cases, received, strict=False)), notes)
+        return self._probe(options, list(zip(cases, received, strict=False)), notes)
 
-    async def _first(self, options: Options, client: EndpointClient, case: Case) -> HttpReply:
+    async def _first(self, options: _Options, client: EndpointClient, case: Case) -> HttpReply:
         # Only the first crash is tried again, in case it was chance.
         accept = (*_REJECTED, _CRASHED) if self._was_refused else _REJECTED
         self._was_refused = True
@@ -210,13 +204,16 @@ class _Prober:
         # Some services refuse with status 200 and a remark.
         if isinstance(body, dict) and ("error" in body or not _has_structure(body)):
             try:
-                self._finding(options, [(case, reply)], [])
+                self._probe(options, [(case, reply)], [])
             except Fault as fault:
                 raise _RefusedError(fault, reply.text) from None
         return reply
 
-    def _finding(
-        self, options: Options, received: Sequence[tuple[Case, HttpReply | Fault]], notes: list[str]
+    def _probe(
+        self,
+        options: _Options,
+        received: Sequence[tuple[Case, HttpReply | Fault]],
+        notes: list[str],
     ) -> Probe:
         replies = [(case, result) for case, result in received if isinstance(result, HttpReply)]
         options = options | infer_reading(replies, _parsed(options), self._knowledge, notes)
@@ -225,7 +222,9 @@ class _Prober:
         return review(options, checked, self._knowledge, notes)
 
 
-async def _first_understood(search: RequestSearch, prober: _Prober, cases: Sequence[Case]) -> Probe:
+async def _first_understood(
+    search: _RequestSearch, prober: _Prober, cases: Sequence[Case]
+) -> Probe:
     """A request that is accepted, but whose question is ignored, is kept only if none is better."""
     refusals: list[Fault] = []
     accepted: Probe | None = None
@@ -233,7 +232,7 @@ async def _first_understood(search: RequestSearch, prober: _Prober, cases: Seque
         try:
             if accepted and (await prober.examine(options, cases[:2], [])).ignores_question:
                 continue
-            finding = await prober.examine(options, cases, search.notes)
+            probe = await prober.examine(options, cases, search.notes)
         except _RefusedError as refusal:
             if refusal.fault.status == _WRONG_METHOD and search.use_get():
                 continue
@@ -243,9 +242,9 @@ async def _first_understood(search: RequestSearch, prober: _Prober, cases: Seque
             if not accepted:
                 raise
         else:
-            if not finding.ignores_question:
-                return finding
-            accepted = accepted or finding
+            if not probe.ignores_question:
+                return probe
+            accepted = accepted or probe
     if accepted:
         return accepted
     if not refusals:
@@ -255,7 +254,7 @@ async def _first_understood(search: RequestSearch, prober: _Prober, cases: Seque
     raise Fault(first.cause, f"{search.remedy} {first.remedy}" if was_read else search.remedy)
 
 
-async def _fetch(given: Options, url: str) -> Any:
+async def _fetch(given: _Options, url: str) -> Any:
     """The JSON at an address of the service, or None."""
     endpoint = _parsed(
         {name: given[name] for name in ("url", "token_env", "headers") if name in given}
@@ -285,5 +284,5 @@ def _filling(case: Case) -> Filling:
     return Filling(Request(case.id, case.question), _K)
 
 
-def _parsed(options: Options) -> HttpOptions:
+def _parsed(options: _Options) -> HttpOptions:
     return parse_options(HttpOptions, options, "target")

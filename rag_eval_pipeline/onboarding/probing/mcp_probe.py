@@ -39,7 +39,9 @@ _WRITES = re.compile(
 
 @dataclass
 class Survey:
-    findings: list[Probe] = field(default_factory=list)
+    """What became of each tool of an MCP server."""
+
+    probes: list[Probe] = field(default_factory=list)
     # Tools that look like searches but were left out, with the reason for each.
     skipped: dict[str, str] = field(default_factory=dict)
     tools: list[str] = field(default_factory=list)
@@ -85,7 +87,7 @@ async def probe_mcp(
                 survey.skipped[tool.name] = f"{reason}; --tool {tool.name} asks it all the same"
                 continue
             try:
-                survey.findings.append(await _ask(connection, server, tool, cases, knowledge))
+                survey.probes.append(await _ask(connection, server, tool, cases, knowledge))
             except RagEvalError as error:
                 survey.skipped[tool.name] = error.cause
         return survey

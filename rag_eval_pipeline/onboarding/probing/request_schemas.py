@@ -27,6 +27,40 @@ _TYPES = {
     "int|float|number": "integer",
     "str": "string",
 }
+QUESTION = "{question}"
+# What is sent where a service wants to know who is asking.
+CALLER = "rag-eval"
+Template = dict[str, Any]
+_QUESTION_NAMES = names(
+    "question query q userquery userquestion querytext searchquery messages message usermessage "
+    "userinput chatinput inputtext input prompt text content questions queries"
+)
+_LIKE_A_QUESTION = re.compile("question|query|prompt|utterance")
+_CONVERSATION = re.compile(r"(session|conversation|thread|chat)(id)?")
+_WHO_ASKS = re.compile(r"(user|sender|session|conversation|thread|chat|request|client)?(id)?")
+_EARLIER_TURNS = re.compile(r"(chat|conversation)?history")
+_EMPTY = {"array": [], "boolean": False}
+# The Vercel AI SDK from version 5 takes a message's text in parts.
+_IN_PARTS = [{"id": "1", "role": "user", "parts": [{"type": "text", "text": QUESTION}]}]
+_USUAL: list[Template] = [
+    *({name: QUESTION} for name in names("question query q input message text prompt")),
+    {"messages": "{messages}"},
+    {"messages": _IN_PARTS},
+    {"input": {"text": QUESTION}},
+]
+# How a well-known path ends, and the request that its documentation gives.
+_WELL_KNOWN: dict[str, Template] = {
+    "/chat-messages": {
+        "query": QUESTION,
+        "inputs": {},
+        "user": CALLER,
+        "response_mode": "streaming",
+    },
+    "/v1/responses": {"input": "{messages}", "include": ["file_search_call.results"]},
+    "/retrieveAndGenerate": {"input": {"text": QUESTION}},
+    r"/knowledgebases/[^/]+/retrieve": {"retrievalQuery": {"text": QUESTION}},
+    r"/workspace/[^/]+/(stream-)?chat": {"message": QUESTION, "mode": "query"},
+}
 
 
 @dataclass
@@ -99,7 +133,7 @@ def _operation(operation: Schema, method: str, root: Any) -> RequestSchema:
 
 
 def _plain(given: Any, root: Any, depth: int = _DEEPEST) -> Schema:
-    """Of alternatives, the first that is not null."""
+    """The schema with its references followed. Of alternatives, the first non-null is taken."""
     schema = dict(_followed(given, root)) if depth else {}
     forms = [*_listed(schema.pop("anyOf", None)), *_listed(schema.pop("oneOf", None))]
     first = [form for form in forms if value_or_none("type", form) != "null"][:1]
@@ -162,45 +196,6 @@ def _constraint(problem: Schema) -> Schema:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
-
-
-# Writes a request's template from its schema, or from what is usual.
-
-
-QUESTION = "{question}"
-# What is sent where a service wants to know who is asking.
-CALLER = "rag-eval"
-Template = dict[str, Any]
-_QUESTION_NAMES = names(
-    "question query q userquery userquestion querytext searchquery messages message usermessage "
-    "userinput chatinput inputtext input prompt text content questions queries"
-)
-_LIKE_A_QUESTION = re.compile("question|query|prompt|utterance")
-_CONVERSATION = re.compile(r"(session|conversation|thread|chat)(id)?")
-_WHO_ASKS = re.compile(r"(user|sender|session|conversation|thread|chat|request|client)?(id)?")
-_EARLIER_TURNS = re.compile(r"(chat|conversation)?history")
-_EMPTY = {"array": [], "boolean": False}
-# The Vercel AI SDK from version 5 takes a message's text in parts.
-_IN_PARTS = [{"id": "1", "role": "user", "parts": [{"type": "text", "text": QUESTION}]}]
-_USUAL: list[Template] = [
-    *({name: QUESTION} for name in names("question query q input message text prompt")),
-    {"messages": "{messages}"},
-    {"messages": _IN_PARTS},
-    {"input": {"text": QUESTION}},
-]
-# How a well-known path ends, and the request that its documentation gives.
-_WELL_KNOWN: dict[str, Template] = {
-    "/chat-messages": {
-        "query": QUESTION,
-        "inputs": {},
-        "user": CALLER,
-        "response_mode": "streaming",
-    },
-    "/v1/responses": {"input": "{messages}", "include": ["file_search_call.results"]},
-    "/retrieveAndGenerate": {"input": {"text": QUESTION}},
-    r"/knowledgebases/[^/]+/retrieve": {"retrievalQuery": {"text": QUESTION}},
-    r"/workspace/[^/]+/(stream-)?chat": {"message": QUESTION, "mode": "query"},
-}
 
 
 @dataclass
@@ -328,7 +323,7 @@ def _value(name: str, schema: Schema, dotted: str, result: Draft) -> Any:
 
 
 def _offered(schema: Schema) -> list[Any]:
-    """The values that a schema gives. One such as ${NAME} would send a secret, so it is not."""
+    """The values that a schema gives, except those like ${NAME}, which would send a secret."""
     single = [schema[key] for key in ("const", "default") if schema.get(key) is not None]
     listed = schema["enum"] if isinstance(schema.get("enum"), list) else ()
     return [

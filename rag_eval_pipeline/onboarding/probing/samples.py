@@ -16,6 +16,12 @@ _LONGEST_TITLE = 300
 # A shorter text may be in the corpus by chance.
 _SHORTEST_PASSAGE = 20
 _CASES_TO_ASK = 5
+DEEPEST = 12
+# Lists of rival replies, of which a client shows the first.
+ALTERNATIVES = ("choices", "candidates", "generations")
+_PLAIN_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+# At the start of a path, these are words of the path language.
+_RESERVED = re.compile(r"and|or|not|in|contains|true|false|null|nil|none|undefined|missing", re.I)
 
 
 class Sample(NamedTuple):
@@ -42,7 +48,7 @@ class KnownNames:
 
 @dataclass(frozen=True)
 class Knowledge:
-    """`documents` may be only the start of a large corpus."""
+    """What is known before a system is asked. `documents` may be only the start of a corpus."""
 
     cases: Sequence[Case] = ()
     documents: Sequence[Document] = ()
@@ -119,16 +125,10 @@ def _tells_less(case: Case) -> tuple[bool, ...]:
     return bool(case.history or case.filters), case.answerable is False, not has_labels
 
 
-DEEPEST = 12
-# Lists of rival replies, of which a client shows the first.
-ALTERNATIVES = ("choices", "candidates", "generations")
-_PLAIN_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-# At the start of a path, these are words of the path language.
-_RESERVED = re.compile(r"and|or|not|in|contains|true|false|null|nil|none|undefined|missing", re.I)
-
-
 @dataclass(frozen=True)
 class JsonPlace:
+    """A place in a reply: the JSON path to it, and the keys on the way there."""
+
     path: str = "$"
     keys: tuple[str, ...] = ()
 

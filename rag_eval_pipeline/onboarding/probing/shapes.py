@@ -71,6 +71,12 @@ _BY_NAME = {
 }
 _NAMES_CALLS = re.compile("toolcalls|toolsused|toolscalled|functioncalls|^steps$")
 _OF_ONE_EVENT = re.compile(r"^events\[\?@\.event=='[^']*'\]")
+Received = Sequence[tuple[Case, HttpReply]]
+_USUAL_ERRORS = ["error", "errors"]
+# A field with one of these words holds the answer, whatever its event is called.
+_TELLING = re.compile("answer|response")
+_NAMES_A_KIND = re.compile("(kind|type|event|status|stage|phase|channel|action|step)$")
+Stream = Sequence[Event]
 
 
 def infer_mapping(
@@ -94,7 +100,7 @@ def infer_mapping(
 def _streamed_mapping(
     samples: Sequence[Sample], knowledge: Knowledge, notes: list[str]
 ) -> tuple[dict[str, Any], Sources]:
-    """The same for folded streams, whose answer is elsewhere, and what was taken for sources."""
+    """The `reply` block for folded streams, without the answer, and what was taken for sources."""
     samples = [Sample(case, _decoded(document)) for case, document in samples]
     mapping, sources = _without_answer(samples, lists_in_events, knowledge, notes)
     if sources.place:
@@ -175,7 +181,7 @@ def _out_of_reach(samples: Sequence[Sample]) -> list[str]:
 
 
 def _from_any_event(sources: SourceChoice, documents: Sequence[Any]) -> str:
-    """Without the event's name where a field says enough: another reply may use another event."""
+    """The sources' path, without the event's name if possible, since that name may vary."""
     path, keys = sources.path, sources.found.place.keys
     wider = _OF_ONE_EVENT.sub("events[*]", path)
     is_told = UNNAMED in keys[1:2] or (keys[2:] and keys[-1] != "data" and sources.found.name_rank)
@@ -212,10 +218,6 @@ def _by_name(fields: Sequence[tuple[JsonPlace, Any]], documents: Sequence[Any]) 
         if fitting and all(value_or_none(default, document) is None for document in documents):
             found[name] = max(fitting, key=lambda p: (rank_of(p.name, order), -len(p.keys))).path
     return found
-
-
-Received = Sequence[tuple[Case, HttpReply]]
-_USUAL_ERRORS = ["error", "errors"]
 
 
 def infer_reading(
@@ -256,7 +258,7 @@ def _streamed(
 ) -> dict[str, Any]:
     named_by = None
     with suppress(Fault):
-        named_by = _naming_field([read_events(received[0][1])])
+        named_by = _naming_field(read_events(received[0][1]))
     samples, streams = [], []
     for case, reply in received:
         with suppress(Fault):
@@ -292,18 +294,9 @@ def _has_code_zero(data: Any) -> bool:
     return isinstance(data, dict) and type(data.get("code")) is int and data["code"] == 0
 
 
-# Works out the `stream` block: where the answer's pieces are, and what marks the end.
-
-
-# These say "answer" whatever the event is called.
-_TELLING = re.compile("answer|response")
-_NAMES_A_KIND = re.compile("(kind|type|event|status|stage|phase|channel|action|step)$")
-Stream = Sequence[Event]
-
-
-def _naming_field(streams: Sequence[Stream]) -> str | None:
+def _naming_field(stream: Stream) -> str | None:
     """The field that tells unnamed events of several kinds apart, if there is one."""
-    unnamed = [event for stream in streams for event in stream if event.name == UNNAMED]
+    unnamed = [event for event in stream if event.name == UNNAMED]
     values: dict[str, set[str]] = {}
     for place, value in (found for event in unnamed for found in fields_in(event.data)):
         if isinstance(value, str) and len(place.keys) == 1 and _NAMES_A_KIND.search(place.name):

@@ -37,7 +37,7 @@ _RETRIEVED = names(
     "searchresults datapoints references reference evidence records results hits matches nodes "
     "source sourceurl items data result"
 )
-# These may hold fewer sources than the system used, or more.
+# Lists with these names may hold fewer sources than the system used, or more.
 _CITED_NAMES = names(
     "retrievedreferences citations citation annotations allretrieveddocuments docaggs"
 )
@@ -45,7 +45,7 @@ _CITING = re.compile("citation|cited|annotation|supports$")
 SOURCE_NAMES = frozenset([*_RETRIEVED, *_CITED_NAMES])
 # What is under these was sent to the system, or is said about the next turn.
 _ECHOES = names("request input inputs query queries filter filters tools history suggestions")
-# These hold something else, unless the labels say otherwise.
+# Lists with these names hold something else, unless the labels say otherwise.
 _OTHER_THINGS = names(
     "choices candidates content parts messages output outputs steps thoughts toolcalls errors "
     "warnings images attachments buttons actions summary answers"
@@ -53,6 +53,19 @@ _OTHER_THINGS = names(
 # The AI SDK has an event for each kind of source.
 _SOURCE_EVENTS = ("source-url", "source-document")
 _NO_FIELD_NAME = re.compile(r"\d+|[0-9a-f-]{16,}|.*[./].*")
+
+_KEYS = "$[~]"
+_DOCUMENT_IDS = [*DOCUMENT_IDS, "refdocid", "sourceid", "parentid", "fileid"]
+_ADDRESSES = [*ADDRESSES, "key", "slug", "ref"]
+_OWN_IDS = ("id", "ids")
+_TITLES = names("name title documenttitle")
+_CHUNK_IDS = [*CHUNK_KEYS, "ids"]
+_TEXTS = [*TEXT_KEYS, *names("contentwithweight chunk body blurb document documents texts")]
+_SCORES = [*SCORE_KEYS, "scores"]
+_OPAQUE = re.compile(r"file-\w{8,}|[0-9a-f]{8}-[0-9a-f-]{27}|(?=.*\d)(?=.*[a-z])[A-Za-z0-9]{16,}")
+_FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,4}(#.*)?")
+_MOST_WORDS_IN_AN_ID = 8
+_MOST_ITEMS = 100
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ class SourceList:
 
     @property
     def sounds_right(self) -> bool:
-        """Whether it is the whole reply, or its name is that of sources or ends in one."""
+        """Whether the list is the whole reply, or its name is that of sources or ends in one."""
         last_word = words_of("".join(self.place.keys[-1:]))[-1:]
         return not self.place.keys or bool(self.name_rank or SOURCE_NAMES.intersection(last_word))
 
@@ -94,7 +107,7 @@ class SourceList:
 
 
 def lists_in(value: Any, place: JsonPlace = JsonPlace()) -> Iterator[SourceList]:  # noqa: B008
-    """Those within the items of a list are gathered from all of its items."""
+    """Every list in a value. A list within the items of another is gathered from all the items."""
     if len(place.keys) > DEEPEST or fan_outs(place.path) > DEEPEST or place.name in _ECHOES:
         return
     gathered = fan_outs(place.path) > 0
@@ -153,20 +166,6 @@ def is_keyed(value: dict[str, Any], place: JsonPlace) -> bool:
     return are_alike and is_plural and SOURCE_NAMES.isdisjoint(map(name_key, value))
 
 
-KEYS = "$[~]"
-_DOCUMENT_IDS = [*DOCUMENT_IDS, "refdocid", "sourceid", "parentid", "fileid"]
-_ADDRESSES = [*ADDRESSES, "key", "slug", "ref"]
-_OWN_IDS = ("id", "ids")
-_TITLES = names("name title documenttitle")
-_CHUNK_IDS = [*CHUNK_KEYS, "ids"]
-_TEXTS = [*TEXT_KEYS, *names("contentwithweight chunk body blurb document documents texts")]
-_SCORES = [*SCORE_KEYS, "scores"]
-_OPAQUE = re.compile(r"file-\w{8,}|[0-9a-f]{8}-[0-9a-f-]{27}|(?=.*\d)(?=.*[a-z])[A-Za-z0-9]{16,}")
-_FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,4}(#.*)?")
-_MOST_WORDS_IN_AN_ID = 8
-_MOST_ITEMS = 100
-
-
 @dataclass(frozen=True)
 class ItemField:
     """A place within an item, and what every item has there: a value, None or a list."""
@@ -181,7 +180,7 @@ class ItemField:
 
     @cached_property
     def ids(self) -> list[str]:
-        """Empty unless its values can be ids. Among ids, some may be as long as a passage."""
+        """The values, if they can be ids. Among ids, some may be as long as a passage."""
         texts = [str(value) for value in self.values if type(value) in (str, int)]
         are_ids = len(texts) == len(self.values) <= 2 * sum(map(may_be_id, texts))
         return texts if are_ids else []
@@ -189,7 +188,7 @@ class ItemField:
     @property
     def lengths(self) -> list[int] | None:
         """For a column of a group, its length in each item."""
-        if not (fan_outs(self.place.path) or self.place.path == KEYS):
+        if not (fan_outs(self.place.path) or self.place.path == _KEYS):
             return None
         return [len(_listed(cell)) for _, cell in self.cells]
 
@@ -204,7 +203,7 @@ class ItemField:
         return both if both in (*_DOCUMENT_IDS, *_ADDRESSES, *_CHUNK_IDS) else self.place.name
 
     def hits(self, known: KnownNames) -> int:
-        """The cases for which it names a labelled document."""
+        """The number of cases for which the field names a labelled document."""
         found = (c for c, cell in self.cells if known.finds_label(c, [*map(str, _listed(cell))]))
         return len({case.question for case in found})
 
@@ -239,7 +238,7 @@ def items_at(path: str, samples: Sequence[Sample]) -> list[tuple[Case, Any]]:
 
 def fields_of(items: Sequence[tuple[Case, Any]], keyed: bool = False) -> list[ItemField]:
     """Every place at which some item has a value. `keyed` items map ids to what they name."""
-    places: dict[JsonPlace, None] = {JsonPlace(KEYS): None} if keyed else {}
+    places: dict[JsonPlace, None] = {JsonPlace(_KEYS): None} if keyed else {}
     for _, item in items:
         for value in item.values() if keyed else [item]:
             places |= dict.fromkeys(_places(value, JsonPlace("$.*" if keyed else "$")))
@@ -262,7 +261,7 @@ def read_fields(
         if field.ids and (_name_rank(field, opaque) or _names_documents(field, known))
         # A list within an item is a column of ids only beside a column of texts.
         if field.lengths is None
-        or field.place.path == KEYS
+        or field.place.path == _KEYS
         or any(text is not field and text.lengths == field.lengths for text in texts)
     ]
     possible.sort(key=lambda field: _id_rank(field, known, knowledge, opaque), reverse=True)
@@ -339,8 +338,8 @@ def _name_rank(field: ItemField, own_id_is_a_chunks: bool) -> int:
     """An id that people can read comes before a UUID, which changes with every upload."""
     if not field.ids or (all(map(is_prose, field.ids)) and field.name not in _TITLES):
         return 0
-    if field.place.path in ("$", "$[0]", KEYS):
-        return int(field.place.path != KEYS or not all(id_.isdigit() for id_ in field.ids))
+    if field.place.path in ("$", "$[0]", _KEYS):
+        return int(field.place.path != _KEYS or not all(id_.isdigit() for id_ in field.ids))
     name = field.name
     if name in _TITLES and all(map(is_file_name, field.ids)):
         name = "filename"
@@ -350,7 +349,7 @@ def _name_rank(field: ItemField, own_id_is_a_chunks: bool) -> int:
 
 
 def _is_chunk_id(own: ItemField, fields: Sequence[ItemField]) -> bool:
-    """It is beside a document's id, or it is a UUID or a file's name with a suffix."""
+    """Whether `id` stands beside a document's id, is a UUID, or extends a file's name."""
     if any(field.name in _DOCUMENT_IDS and field.ids for field in fields):
         return True
     addresses = [field.ids[0] for field in fields if field.name in _ADDRESSES and field.ids]
@@ -369,7 +368,7 @@ def _chunk_id(fields: Sequence[ItemField], knowledge: Knowledge) -> ItemField | 
 
 def _text_rank(field: ItemField, known: KnownNames, knowledge: Knowledge) -> tuple[int, ...]:
     """Empty for a field that does not hold the passages."""
-    if not _are(field, str) or field.place.path == KEYS or field.values[0] in known.documents:
+    if not _are(field, str) or field.place.path == _KEYS or field.values[0] in known.documents:
         return ()
     named = rank_of(field.place.name, _TEXTS)
     prose = any(map(is_prose, field.values))

@@ -23,6 +23,11 @@ from rag_eval_pipeline.records import Case
 _SEPARATOR = ": "
 # A store such as Chroma returns these side by side, in place of a list of objects.
 _COLUMNS = ("ids", "metadatas", "documents", "texts", "scores")
+# A citation's own fields say which words it is about, in the document or in the answer.
+_OF_DOCUMENT = re.compile("quote|citedtext|startbyte")
+_SPAN = re.compile("start(index|offset|char)?|offset|span")
+# Gemini and Vertex AI cite a source by its place in the list.
+_PLACE = re.compile("(grounding)?(chunk|source|reference)(indices|index)|referenceid")
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class SourceChoice:
     def path(self) -> str:
         """Lists of other things, gathered along with the sources, are filtered out."""
         path = self.found.place.path
-        return having(path, self.reading.ids) if self.reading.missing else path
+        return _having(path, self.reading.ids) if self.reading.missing else path
 
     @property
     def mapping(self) -> dict[str, Any]:
@@ -58,7 +63,7 @@ class SourceChoice:
         )
 
 
-def having(path: str, fields: Sequence[ItemField]) -> str:
+def _having(path: str, fields: Sequence[ItemField]) -> str:
     """The path to those items of a list that have one of the fields."""
     tests = (f"@.{field.place.path}".replace("@.$", "@") for field in fields)
     return f"{path.removesuffix('[*]')}[?{' || '.join(tests)}]"
@@ -259,13 +264,6 @@ def _documents(candidate: SourceChoice, known: KnownNames) -> list[tuple[str, st
     return list(dict.fromkeys(pairs))
 
 
-# A citation's own fields say which words it is about, in the document or in the answer.
-_OF_DOCUMENT = re.compile("quote|citedtext|startbyte")
-_SPAN = re.compile("start(index|offset|char)?|offset|span")
-# Gemini and Vertex AI cite a source by its place in the list.
-_PLACE = re.compile("(grounding)?(chunk|source|reference)(indices|index)|referenceid")
-
-
 def infer_citations(
     lists: Iterable[SourceList], samples: Sequence[Sample], sources: SourceChoice | None
 ) -> dict[str, Any]:
@@ -300,7 +298,7 @@ def _citation_mapping(
     if named.ids == ids and not is_attached and sources and sources.path != "sources":
         return {}
     if named.missing and not found.is_event:
-        path = having(path, [named])
+        path = _having(path, [named])
     # `start` and `text` are read as a place in the document, unless they are left behind here.
     if not quotes_document and own.keys() & {"start", "startoffset", "startchar", "text"}:
         each = "" if path.endswith("]") or fan_outs(path) else "[*]"

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.errors import ConfigError, InputError, some_of
 from rag_eval_pipeline.git import Repository
-from rag_eval_pipeline.inputs.cases import GoldenSet, read_cases
+from rag_eval_pipeline.inputs.cases import read_cases
+from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.id_map import Translate, build_id_map
 from rag_eval_pipeline.inputs.label_file import read_labels
 from rag_eval_pipeline.inputs.labels import ResolvedLabels, renamed_pages, resolve_labels

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.config import ChecksConfig
 from rag_eval_pipeline.errors import ConfigError, InputError, counted, some_of
-from rag_eval_pipeline.inputs.cases import GoldenSet
 from rag_eval_pipeline.inputs.filters import conditions
+from rag_eval_pipeline.inputs.golden.build import GoldenSet
 from rag_eval_pipeline.inputs.golden.case_checks import wanted_call
 from rag_eval_pipeline.inputs.golden.promptfoo import SKIPPED, why_not_run
 from rag_eval_pipeline.inputs.id_map import build_id_map
