@@ -94,7 +94,9 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
 LISTED_UNDER = "listed_under"
 _ON_TEXT = ("must_contain", "must_not_contain", "must_match", "must_not_match", "forbidden")
 ON_CALLS = ("must_call", "must_not_call")
+# The checks of which a case can have several, and those of which it has at most one.
 LISTED_CHECKS = (*_ON_TEXT, *ON_CALLS)
+SINGLE_CHECKS = ("json_schema", "max_steps")
 # The kind of check that each of a case's filters brings.
 FILTER = "filter"
 # The labels that only the metrics `checks` and `rubric` read.

@@ -102,6 +102,8 @@ _CLEAR = {
     "assertions": "assertchecks",
     "rubric": "(?:assert|grading|llm)?rubrics?",
 }
+# A check that has no spellings above goes by its own name.
+_CLEAR |= {field: name_key(field) for field in DEMANDS if field not in _CLEAR}
 # Names that are read only where no clear name claims the field.
 _VAGUE = {
     "id": "uid|uuid|requestid",

@@ -25,7 +25,7 @@ from rag_eval_pipeline.inputs.golden.values import Cell
 from rag_eval_pipeline.inputs.labels import gathered_pages, note_patterns, pages_in
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.records import DEMANDS, LABELS, LISTED_CHECKS, Case, Turn, digest
+from rag_eval_pipeline.records import DEMANDS, LABELS, LISTED_CHECKS, SINGLE_CHECKS, Case, Turn, digest
 
 Reader = Callable[[Any, Cell], Any]
 
@@ -44,14 +44,14 @@ _READERS: dict[str, Reader] = {
     "filters": values.mapping,
     "tags": values.tags,
     "answer_origin": values.origin,
-    "must_contain": case_checks.phrases,
-    "must_not_contain": case_checks.phrases,
+    # A check holds phrases or a limit, unless it has a reader of its own below.
+    **dict.fromkeys(LISTED_CHECKS, case_checks.phrases),
+    **dict.fromkeys(SINGLE_CHECKS, case_checks.limit),
     "must_match": case_checks.patterns,
     "must_not_match": case_checks.patterns,
     "forbidden": case_checks.documents,
     "must_call": case_checks.calls,
     "must_not_call": case_checks.calls,
-    "max_steps": case_checks.most_steps,
     "json_schema": case_checks.schema,
     "assertions": promptfoo.checks,
     "rubric": case_checks.rubric,
@@ -372,7 +372,7 @@ def _with_judgments(case: Case, row: Case, place: str, problems: Problems) -> Ca
         old, new = getattr(case, name), getattr(row, name)
         if name in LISTED_CHECKS:
             new = each_once(old + new)
-        elif old and old != new:
+        elif (old or old == 0) and old != new:
             problems.add(place, f"the case already has another `{name}`")
         case = replace(case, **{name: new})
     if not row.relevant_passages:

@@ -12,7 +12,7 @@ from rag_eval_pipeline.inputs.golden import relevance
 from rag_eval_pipeline.inputs.golden.values import Cell, text_of, unpacked
 from rag_eval_pipeline.inputs.patterns import schema_validator, valid_pattern
 from rag_eval_pipeline.inputs.problems import Unreadable, excerpt
-from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS
+from rag_eval_pipeline.records import DEMANDS, LISTED_CHECKS, SINGLE_CHECKS
 
 # Not the comma of 1,000.
 _COMMA = re.compile(r"(?<!\d),|,(?!\d)|[，、]")
@@ -60,7 +60,7 @@ def calls(value: Any, cell: Cell) -> list[WantedCall]:
     return list(map(wanted_call, as_list(found)))
 
 
-def most_steps(value: Any, cell: Cell) -> int | None:
+def limit(value: Any, cell: Cell) -> int | None:
     return None if cell.stands_empty(value, "limit") else count_of(value)
 
 
@@ -96,8 +96,7 @@ def fields_of(found: dict[str, Any]) -> dict[str, Any]:
         return {}
     return {
         **{name: each_once(found.get(name, ())) for name in LISTED_CHECKS},
-        "max_steps": found.get("max_steps"),
-        "json_schema": found.get("json_schema"),
+        **{name: found.get(name) for name in SINGLE_CHECKS},
         "assertions": tuple(found.get("assertions", ())),
         "rubric": "\n".join(dict.fromkeys(found.get("rubric", ()))),
     }

@@ -21,7 +21,7 @@ from rag_eval_pipeline.metrics.checks.assertions import members, metric_of, with
 from rag_eval_pipeline.metrics.checks.metric import CHECKS
 from rag_eval_pipeline.metrics.judged import RUBRIC
 from rag_eval_pipeline.metrics.model_judge import ModelJudge
-from rag_eval_pipeline.records import FILTER, LISTED_CHECKS, ON_CALLS, Case, Check
+from rag_eval_pipeline.records import FILTER, LISTED_CHECKS, ON_CALLS, SINGLE_CHECKS, Case, Check
 from rag_eval_pipeline.stages.suite.models import SuiteModels
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.workspace import Archive
@@ -40,10 +40,9 @@ def with_checks(
             for value in getattr(owner, kind):
                 named = ids[value] if kind == "forbidden" else ()
                 yield Check(kind, value, ids=named, only_answer=shared.look_in == "answer")
-        if owner.json_schema is not None:
-            yield Check("json_schema", owner.json_schema)
-        if owner.max_steps is not None:
-            yield Check("max_steps", owner.max_steps)
+        for kind in SINGLE_CHECKS:
+            if (value := getattr(owner, kind)) is not None:
+                yield Check(kind, value)
 
     # A filter that is not sent cannot be kept to.
     excused = {*shared.skip, *getattr(plan.target and plan.target.options, "ignore", ())}
