@@ -16,7 +16,7 @@ from rag_eval_pipeline.stages.attempts.attempts import Attempts, ask_target, map
 from rag_eval_pipeline.stages.deciding.baselines import baseline_file
 from rag_eval_pipeline.stages.deciding.comparison import compare_commit
 from rag_eval_pipeline.stages.deciding.scorer import Scorer, score_layer
-from rag_eval_pipeline.stages.graph.observer import GraphObserver
+from rag_eval_pipeline.stages.graph import GraphObserver
 from rag_eval_pipeline.stages.publish.report import (
     build_report,
     publish_report,

@@ -12,7 +12,7 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.graph.options import GraphOptions
 from rag_eval_pipeline.graph.summary import summary_lines
 from rag_eval_pipeline.options import parse_options
-from rag_eval_pipeline.stages.graph.observer import GraphObserver
+from rag_eval_pipeline.stages.graph import GraphObserver
 from rag_eval_pipeline.stages.run_options import RunOptions
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.verdict.comparison import Side, Yardstick

@@ -1,20 +1,24 @@
-"""The census of a commit's knowledge graph.
+"""Takes the census of a commit's knowledge graph. Only the step table and the command import this.
 
 A census is graphs/<suite>/<commit>/<name>-health.json, the full report, and beside it
 <name>-census.json, which is written last.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rag_eval_pipeline.collector import collector_paused
 from rag_eval_pipeline.credentials import redact_record
 from rag_eval_pipeline.errors import RagEvalError, StoreError
 from rag_eval_pipeline.git import Commit
+from rag_eval_pipeline.graph.census import census as take_census
 from rag_eval_pipeline.graph.diff import diff_reports
+from rag_eval_pipeline.graph.golden.cases import GraphCase, read_cases
+from rag_eval_pipeline.graph.golden.running import run_cases
+from rag_eval_pipeline.graph.golden.through_target import target_searches
 from rag_eval_pipeline.graph.options import COMMIT, DiffOptions, GraphOptions
 from rag_eval_pipeline.graph.report import (
     TenantCounts,
@@ -23,7 +27,9 @@ from rag_eval_pipeline.graph.report import (
     read_report,
     sorted_json,
 )
+from rag_eval_pipeline.graph.sources.loading import LoadedGraph, Places, load_graph
 from rag_eval_pipeline.graph.summary import (
+    GoldenResults,
     GraphCensus,
     GraphFacts,
     GraphSummary,
@@ -34,9 +40,7 @@ from rag_eval_pipeline.records import digest
 from rag_eval_pipeline.stages.workspace import Workspace
 from rag_eval_pipeline.store.documents import damaged, read_document, unique_name, write_document
 from rag_eval_pipeline.store.ledger import Ledger
-
-if TYPE_CHECKING:
-    from rag_eval_pipeline.graph.golden.cases import GraphCase
+from rag_eval_pipeline.targets.base import TargetContext
 
 _CENSUS = "-census.json"
 
@@ -51,9 +55,6 @@ class GraphObserver:
 
     def observe(self, commit: Commit) -> GraphCensus:
         """A new census, or with --rescore the stored one. Raises if the graph cannot be read."""
-        from rag_eval_pipeline.graph.census import census
-        from rag_eval_pipeline.stages.graph.reading import golden_runner, read_graph_at
-
         workspace, options = self.workspace, self.options
         if workspace.options.rescore:
             return self._stored(commit)
@@ -63,7 +64,7 @@ class GraphObserver:
         with workspace.progress.task("Reading the graph"):
             loaded = read_graph_at(workspace, commit, options)
         with collector_paused():
-            reports = census(loaded.graph, loaded.tenants, identities=True)
+            reports = take_census(loaded.graph, loaded.tenants, identities=True)
         stem = f"graphs/{self.suite}/{commit.key}/{unique_name()}"
         taken = GraphCensus(
             report=f"{stem}-health.json",
@@ -82,7 +83,7 @@ class GraphObserver:
         return taken
 
     def observe_if_new(self, commit: Commit) -> None:
-        """Keep the census that a verdict used; one without a verdict does not replace it."""
+        """Take a census only where the commit has none, so that the one a verdict used stays."""
         if not commit.reproducible or not self.has_seen(commit):
             # A graph that cannot be read costs only its own gates, which then lack a census.
             with suppress(RagEvalError):
@@ -92,6 +93,7 @@ class GraphObserver:
         return self._latest(commit.key) is not None
 
     def why_todays(self, commit: Commit) -> str | None:
+        """Why reading this commit's graph would give today's graph, if it would."""
         source = self.options.source
         if commit == self.workspace.work_tree:
             return None
@@ -239,10 +241,80 @@ class GraphObserver:
         cases = [case.model_dump(exclude={"note"}) for case in self._cases()]
         return digest([cases, self.options.search]) if cases else None
 
-    def _cases(self) -> "list[GraphCase]":
-        from rag_eval_pipeline.graph.golden.cases import read_cases
-
+    def _cases(self) -> list[GraphCase]:
         return read_cases(self._path(self.options.cases)) if self.options.cases else []
 
     def _path(self, name: str) -> Path:
         return self.workspace.config.folder / Path(name).expanduser()
+
+
+_UNUSED_K = 10
+
+
+def read_graph_at(workspace: Workspace, commit: Commit, options: GraphOptions) -> LoadedGraph:
+    """The graph as the commit has it. A warning names each part not known to be the commit's."""
+    folder, repository = workspace.config.folder, workspace.repository
+    borrowed = []
+
+    def fill(name: str) -> str:
+        return name.replace(COMMIT, commit.sha or commit.key)
+
+    def todays(name: str) -> Path:
+        return folder / Path(fill(name)).expanduser()
+
+    def commits_own(name: str) -> Path | None:
+        path = todays(name)
+        if repository is None or commit.sha is None or commit.dirty:
+            return path
+        if repository.matches_work_tree(commit.sha, path):
+            return path
+        exported = repository.export(commit.sha, path, workspace.new_scratch())
+        return exported or (path if COMMIT in name or commit == workspace.work_tree else None)
+
+    def locate(name: str) -> Path:
+        if (path := commits_own(name)) is None:
+            borrowed.append(name)
+        return path or todays(name)
+
+    def locate_if_held(name: str) -> Path | None:
+        path = commits_own(name)
+        return path if path and path.is_file() else None
+
+    loaded = load_graph(options, Places(folder, fill, locate, locate_if_held))
+    short = commit.key[:10]
+    if borrowed:
+        loaded.warnings.append(
+            f"Commit {short} does not hold {' and '.join(borrowed)}. Today's files were read, so "
+            "this graph may not be that commit's."
+        )
+    unbound = options.source.falkordb is not None and COMMIT not in options.source.falkordb
+    if commit.sha and unbound:
+        loaded.warnings.append(
+            f"The live graph was read as it is now, and is not known to be commit {short}'s. "
+            f"To tie it to one, build a graph for each commit and put {COMMIT} in its name."
+        )
+    elsewhere = workspace.work_tree.sha not in (None, commit.sha)
+    return replace(loaded, borrowed=elsewhere and (unbound or bool(borrowed)))
+
+
+def golden_runner(
+    workspace: Workspace, suite: str, commit: Commit, options: GraphOptions, cases: str
+) -> Callable[[LoadedGraph], GoldenResults]:
+    """Checks the cases, which are today's, before any graph is read."""
+    folder = workspace.config.folder
+    listed = read_cases(folder / Path(cases).expanduser())
+
+    def context() -> TargetContext:
+        return TargetContext(
+            suite=f"{suite}-graph",
+            commit=commit,
+            repository=workspace.repository,
+            folder=folder,
+            scratch=workspace.new_scratch(),
+            k=_UNUSED_K,
+            store=workspace.open_store(),
+            progress=workspace.progress,
+        )
+
+    searches = target_searches(options.search or {}, options.graph_schema.key_property, context)
+    return lambda loaded: run_cases(listed, loaded.tenants, searches)

@@ -1,1 +1,0 @@
-"""A knowledge graph at each commit. Only the step table imports this."""
