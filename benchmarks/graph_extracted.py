@@ -25,7 +25,7 @@ from rag_eval_pipeline.graph.diff import diff_reports
 from rag_eval_pipeline.graph.model import divide
 from rag_eval_pipeline.graph.options import DiffOptions, GraphSchema
 from rag_eval_pipeline.graph.report import TenantReport
-from rag_eval_pipeline.graph.sources.records import Link, Records, build_graph
+from rag_eval_pipeline.graph.sources.records import GraphRecords, Link, build_graph
 from rag_eval_pipeline_tests.support import extractions as made
 
 # A made-up document brings about this many entities.
@@ -38,7 +38,7 @@ def counted(graph: nx.Graph) -> list[TenantReport]:
         for name, values in graph.nodes(data=True)
     ]
     units = {unit: [name] for _, own in graph.nodes(data="units") for unit, name in own.items()}
-    records = Records(nodes, [Link(*pair, None) for pair in graph.edges], False, units)
+    records = GraphRecords(nodes, [Link(*pair, None) for pair in graph.edges], False, units)
     built = build_graph(records, GraphSchema(preset="extracted"), Path())
     return census(built, divide(built)[0], identities=True)
 

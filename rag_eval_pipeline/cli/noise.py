@@ -45,7 +45,6 @@ def noise(config: str | None, output: Path | None, **flags: Any) -> int:
 
 
 def _findings(gate: GateNoise, repeats: int) -> Iterator[str]:
-
     unstable = gate.unstable_cases
     listed = f": {some_of(unstable, 5)}" if unstable else ""
     yield f"Unstable cases: {len(unstable):,} of {gate.cases:,}{listed}."

@@ -10,9 +10,9 @@ from rag_eval_pipeline.graph.model import DEFAULT_TENANT, Graph, Tenant, fold, r
 from rag_eval_pipeline.graph.report import (
     NO_TENANT,
     Entity,
-    Failure,
     Finding,
     Findings,
+    GraphFailure,
     Hub,
     PublicationCounts,
     TenantReport,
@@ -114,7 +114,7 @@ _GRAPH_GATES: dict[str, Callable[[Graph], _Found]] = {
 GATES = (*_TENANT_GATES, *_GRAPH_GATES, "no_tenant")
 
 
-def tenant_failures(tenant: Tenant) -> list[Failure]:
+def tenant_failures(tenant: Tenant) -> list[GraphFailure]:
     gates, schema = dict(_TENANT_GATES), tenant.graph.schema
     if schema.preset != "harborrag":
         gates["mostly_orphans"] = _mostly_orphans
@@ -126,19 +126,19 @@ def tenant_failures(tenant: Tenant) -> list[Failure]:
     return _failures(found, None if whole else tenant.name)
 
 
-def graph_failures(graph: Graph, tenants: Sequence[Tenant]) -> list[Failure]:
+def graph_failures(graph: Graph, tenants: Sequence[Tenant]) -> list[GraphFailure]:
     gates = _GRAPH_GATES | ({} if graph.schema.is_extracted else {"dangling_edge": _dangling_edge})
     failures = _failures({gate: find(graph) for gate, find in gates.items()}, None)
     if not tenants:
         message = f"no tenant was found among its {counted(len(graph.nodes), 'node')}"
         examples = heapq.nsmallest(_EXAMPLES, map(graph.describe, range(len(graph.nodes))))
-        failures.append(Failure("no_tenant", message, 1, tuple(examples), None))
+        failures.append(GraphFailure("no_tenant", message, 1, tuple(examples), None))
     return failures
 
 
-def _failures(found: dict[str, _Found], tenant: str | None) -> list[Failure]:
+def _failures(found: dict[str, _Found], tenant: str | None) -> list[GraphFailure]:
     return [
-        Failure(
+        GraphFailure(
             gate,
             f"{problem}: {len(records):,}",
             len(records),
@@ -161,7 +161,7 @@ def census(graph: Graph, tenants: Sequence[Tenant], identities: bool) -> list[Te
     return [_report(tenant, tenant_failures(tenant) + shared, identities) for tenant in tenants]
 
 
-def _report(tenant: Tenant, failures: list[Failure], identities: bool) -> TenantReport:
+def _report(tenant: Tenant, failures: list[GraphFailure], identities: bool) -> TenantReport:
     graph, edges = tenant.graph, tenant.edges
     nodes = [graph.nodes[position] for position in tenant.nodes]
     report = TenantReport(

@@ -17,7 +17,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 _REMEDY = "Give a report written by 'rag-eval graph health --identities'."
 
 
-class Failure(msgspec.Struct, frozen=True):
+class GraphFailure(msgspec.Struct, frozen=True):
     gate: str
     message: str
     count: int
@@ -104,11 +104,11 @@ class TenantReport(TenantCounts, kw_only=True):
     component_sizes: list[int]
     top_hubs: list[Hub]
     gate_failures: list[str]
-    failures: list[Failure]
+    failures: list[GraphFailure]
     publication: PublicationCounts | UnsetType = UNSET
 
 
-def failures_of(reports: Iterable[TenantReport]) -> list[Failure]:
+def failures_of(reports: Iterable[TenantReport]) -> list[GraphFailure]:
     return list(dict.fromkeys(failure for report in reports for failure in report.failures))
 
 

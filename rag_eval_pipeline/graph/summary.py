@@ -8,7 +8,7 @@ import msgspec
 from rag_eval_pipeline.errors import counted, some_of
 from rag_eval_pipeline.graph.diff import Pair, ReportDiff, TenantDiff, spell_jaccard
 from rag_eval_pipeline.graph.model import DEFAULT_TENANT
-from rag_eval_pipeline.graph.report import NO_TENANT, Failure, Findings, Hub, TenantReport
+from rag_eval_pipeline.graph.report import NO_TENANT, Findings, GraphFailure, Hub, TenantReport
 from rag_eval_pipeline.store.documents import FORMAT
 
 _SHOWN = 5
@@ -94,7 +94,7 @@ class GraphSummary(msgspec.Struct, kw_only=True):
     # Where the full report is.
     report: str = ""
     tenants: list[TenantSummary] = []
-    failures: list[Failure] = []
+    failures: list[GraphFailure] = []
     diff: DiffSummary | None = None
     golden: GoldenResults | None = None
     warnings: list[str] = []
@@ -115,7 +115,7 @@ class GraphCensus(msgspec.Struct, kw_only=True):
     # It is of a monitoring run, and never stands for its commit.
     monitor: bool = False
     tenants: list[TenantSummary] = []
-    failures: list[Failure] = []
+    failures: list[GraphFailure] = []
     golden: GoldenResults | None = None
     warnings: list[str] = []
 

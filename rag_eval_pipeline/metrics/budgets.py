@@ -18,7 +18,7 @@ from rag_eval_pipeline.metrics.base import (
 from rag_eval_pipeline.records import Reply
 
 
-class Latency(Metric[MetricOptions]):
+class ReplyTime(Metric[MetricOptions]):
     """Milliseconds of the try that succeeded, as the caller saw them."""
 
     # Like ranking, it needs no model and no reference answer.
@@ -39,7 +39,7 @@ class Latency(Metric[MetricOptions]):
         ]
 
 
-class FirstToken(Latency):
+class FirstToken(ReplyTime):
     """Milliseconds until the first word of a streamed answer."""
 
     default_threshold = None

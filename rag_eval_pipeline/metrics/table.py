@@ -46,7 +46,7 @@ METRICS = PluginTable(
         "citation_support": "rag_eval_pipeline.metrics.citations:CitationSupport",
         "answer_relevance": "rag_eval_pipeline.metrics.judged:AnswerRelevance",
         "context_relevance": "rag_eval_pipeline.metrics.judged:ContextRelevance",
-        "latency_ms": "rag_eval_pipeline.metrics.budgets:Latency",
+        "latency_ms": "rag_eval_pipeline.metrics.budgets:ReplyTime",
         "first_token_ms": "rag_eval_pipeline.metrics.budgets:FirstToken",
         "input_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",
         "output_tokens": "rag_eval_pipeline.metrics.budgets:Tokens",

@@ -1,4 +1,4 @@
-"""What a system's disagreement with itself means for a gate. See docs/investigating.md.
+"""What a system's disagreement with itself means for a gate. See docs/confirming.md.
 
 Commits are drawn from the scores that were seen. `confirm` and `decide` give each its verdict.
 """

@@ -16,8 +16,8 @@ from rag_eval_pipeline.graph.sources.records import (
     NAMES,
     TYPES,
     Fields,
+    GraphRecords,
     Link,
-    Records,
     entity_name,
     fields_of,
     first_text,
@@ -58,7 +58,7 @@ def find_tables(folder: Path) -> tuple[Path, Path]:
 
 def read_tables(
     nodes: Path, edges: Path, beside: Callable[[str], Path | None], schema: GraphSchema
-) -> Records:
+) -> GraphRecords:
     """`beside` finds a file that lies next to the nodes."""
     starts, ends = (schema.source_property, *_STARTS), (schema.target_property, *_ENDS)
     types = (*filter(None, [schema.relation_type_property]), *TYPES)
@@ -73,7 +73,7 @@ def read_tables(
     names = [entity_name(row, schema) or first_text(row, ["label", "id"]) or "" for row in entities]
     used = {end for link in links for end in link[:2]} - {""}
     handles = ids if len(used.intersection(ids)) > len(used.intersection(names)) else names
-    records = Records(list(zip(handles, entities, strict=True)), links)
+    records = GraphRecords(list(zip(handles, entities, strict=True)), links)
     if any("text_unit_ids" in row for row in relations):
         records.directed = False
     if _ENTITIES.fullmatch(nodes.name):
@@ -121,7 +121,7 @@ _DOCUMENTS = {"Document", "__Document__"}
 _FILE_NAMES = ("file_name", "file_path", "path", "source")
 
 
-def read_neo4j(path: Path, schema: GraphSchema) -> Records:
+def read_neo4j(path: Path, schema: GraphSchema) -> GraphRecords:
     """Any `jsonFormat` of apoc.export.json, and the rows of an exported query."""
     problems, nodes, links = Problems(str(path)), {}, {}
     # APOC writes JSON Lines under any name, and someone may have indented the file since.
@@ -161,7 +161,7 @@ def _id(record: Any) -> str:
 
 def labelled_records(
     rows: Mapping[str, RawRow], links: Iterable[Link], schema: GraphSchema, path: Path
-) -> Records:
+) -> GraphRecords:
     """Tells entities from the other nodes, whose edges would hide every orphan."""
     wanted = [*node_fields(schema), *_FILE_NAMES, "text"]
     nodes = dict(zip(rows, fields_of(rows.values(), wanted), strict=True))
@@ -172,7 +172,7 @@ def labelled_records(
         if "entity_type" in fields or labels[id_].isdisjoint(_CHUNKS | _DOCUMENTS)
     }
     others = nodes.keys() - entities.keys()
-    records, neighbours = Records(list(entities.items())), defaultdict(set)
+    records, neighbours = GraphRecords(list(entities.items())), defaultdict(set)
     for link in links:
         if others.isdisjoint(link[:2]):
             records.links.append(link)
@@ -218,7 +218,9 @@ _LIGHTRAG_CHUNKS = "kv_store_text_chunks.json"
 _NAMESPACE = "{http://graphml.graphdrawing.org/xmlns}"
 
 
-def read_graphml(path: Path, beside: Callable[[str], Path | None], schema: GraphSchema) -> Records:
+def read_graphml(
+    path: Path, beside: Callable[[str], Path | None], schema: GraphSchema
+) -> GraphRecords:
     """As LightRAG, Neo4j, Gephi and yEd write it. `beside` finds a file next to this one."""
     root = _parsed_xml(path)
     prefix = _NAMESPACE if root.tag.startswith(_NAMESPACE) else ""
@@ -242,7 +244,7 @@ def read_graphml(path: Path, beside: Callable[[str], Path | None], schema: Graph
         return labelled_records(rows, links, schema, path)
     nodes = list(zip(rows, fields_of(rows.values(), node_fields(schema)), strict=True))
     chunks = beside(_LIGHTRAG_CHUNKS)
-    return Records(nodes, links, directed, _lightrag_units(chunks) if chunks else None)
+    return GraphRecords(nodes, links, directed, _lightrag_units(chunks) if chunks else None)
 
 
 class _RootReached(Exception):

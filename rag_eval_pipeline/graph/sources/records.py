@@ -42,7 +42,7 @@ class Link(NamedTuple):
 
 
 @dataclass
-class Records:
+class GraphRecords:
     # Each node's fields, after the text by which edges refer to the node.
     nodes: list[tuple[str, Fields]] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
@@ -90,7 +90,7 @@ def listed_files(given: str | None) -> list[str]:
     return [name for name in names if name not in ("", "unknown_source") and name[:3] != "..."]
 
 
-def build_graph(records: Records, schema: GraphSchema, path: Path) -> Graph:
+def build_graph(records: GraphRecords, schema: GraphSchema, path: Path) -> Graph:
     _check_stated_fields(records, schema, path)
     directed = records.directed if schema.directed is None else schema.directed
     if directed is None:
@@ -115,7 +115,7 @@ def build_graph(records: Records, schema: GraphSchema, path: Path) -> Graph:
     return graph
 
 
-def _check_stated_fields(records: Records, schema: GraphSchema, path: Path) -> None:
+def _check_stated_fields(records: GraphRecords, schema: GraphSchema, path: Path) -> None:
     for name in {schema.key_property, schema.kind_property} - {None, *NAMES, *_KINDS}:
         if records.nodes and not any(name in fields for _, fields in records.nodes):
             raise InputError(f"No node of {path} has '{name}'.", "Check the names under 'schema'.")

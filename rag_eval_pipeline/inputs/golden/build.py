@@ -25,7 +25,15 @@ from rag_eval_pipeline.inputs.golden.values import Cell
 from rag_eval_pipeline.inputs.labels import gathered_pages, note_patterns, pages_in
 from rag_eval_pipeline.inputs.problems import Problems, Unreadable, Unrun
 from rag_eval_pipeline.inputs.text import tidy
-from rag_eval_pipeline.records import DEMANDS, LABELS, LISTED_CHECKS, SINGLE_CHECKS, Case, Turn, digest
+from rag_eval_pipeline.records import (
+    DEMANDS,
+    LABELS,
+    LISTED_CHECKS,
+    SINGLE_CHECKS,
+    Case,
+    Turn,
+    digest,
+)
 
 Reader = Callable[[Any, Cell], Any]
 

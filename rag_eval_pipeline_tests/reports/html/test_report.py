@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from rag_eval_pipeline.graph.report import Failure
+from rag_eval_pipeline.graph.report import GraphFailure
 from rag_eval_pipeline.graph.summary import GraphSummary
 from rag_eval_pipeline.metrics.table import METRICS
 from rag_eval_pipeline.reports.headline import headline
@@ -119,7 +119,7 @@ def test_a_long_error_is_a_short_headline_and_is_given_whole():
 
 
 def test_a_suite_may_have_only_a_graph():
-    failure = Failure("dangling", "2 relations lack an end", 2, ("r1",), "acme")
+    failure = GraphFailure("dangling", "2 relations lack an end", 2, ("r1",), "acme")
     report = sample_report(cases=[])
     graph = GraphSummary(source="a file", failures=[failure])
     report.summary = SuiteSummary(verdict="fail", gates=[gate("fail", None)], graph=graph)
