@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,10 @@ from rag_eval_pipeline import credentials  # noqa: E402
 from rag_eval_pipeline_tests.support.projects import Project  # noqa: E402
 from rag_eval_pipeline_tests.support.repositories import ScratchRepository  # noqa: E402
 from rag_eval_pipeline_tests.support.servers import free_port  # noqa: E402
+
+# A shell's background job ignores SIGINT, and Dagster then ignores SIGTERM too. The processes that
+# tests start would inherit that, and could not be stopped.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _INHERITED = ("RAG_EVAL_", "AWS_", "DAGSTER_", "GITHUB_", "GITLAB_", "CI_", "OLLAMA_")
 

@@ -155,9 +155,8 @@ def test_a_commit_that_fails_shows_its_log_and_is_cleaned_up(
 def test_all_is_stopped_however_the_evaluator_ends(tmp_path, commit, watched, number):
     options = {"url": URL, "launch": watched.launch}
     script = f"""
-import pathlib, signal, time
+import pathlib, time
 from rag_eval_pipeline_tests.support.deployments import deployed
-signal.signal(signal.SIGINT, signal.default_int_handler)
 with deployed(pathlib.Path({str(tmp_path)!r}), {options!r}) as one:
     print(one.prepare(None).binding, flush=True)
     time.sleep(600)
@@ -169,7 +168,7 @@ with deployed(pathlib.Path({str(tmp_path)!r}), {options!r}) as one:
         assert evaluator.stdout.readline() == b"launched\n"
         assert not watched.cleaned_up(commit)
         os.killpg(evaluator.pid, number)
-        evaluator.wait()
+        evaluator.wait(60)
     wait_for(lambda: watched.cleaned_up(commit), "the clean-up", 60)
 
 
