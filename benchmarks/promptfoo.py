@@ -206,7 +206,8 @@ def ours(config: Path, answers: list[str]) -> list[bool | None]:
         for case, answer in zip(golden.cases, answers, strict=True)
     ]
     measured = make_metric("checks").measure(trials, ScoringContext())
-    return [None if found.value is None else found.value == 1 for found in measured]
+    # A test whose assertions have no weight has no check, and so fails no run.
+    return [None if found.status == "error" else found.value != 0 for found in measured]
 
 
 def count(counts: Counter, passed: bool, our: bool | None, about: object) -> None:
