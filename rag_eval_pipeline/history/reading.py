@@ -75,7 +75,7 @@ class History:
     ) -> None:
         self._repository, self.ledger = repository, ledger
         self.listing = ledger.listing()
-        self.runs = Runs(self.listing.standings, read_level)
+        self.runs = Runs(self.listing.standings, read_level, self.ancestors)
         self.branches = watched_branches(config, repository) if repository else config.branches
         self._replays: dict[tuple[str, str], Replay] = {}
         self._tips = {

@@ -47,9 +47,15 @@ class Row:
 class Runs:
     """The ledger's runs with their levels. A level is read only where two runs have to meet."""
 
-    def __init__(self, recorded: Mapping[str, Standing], read: Callable[[str], Level | None]):
+    def __init__(
+        self,
+        recorded: Mapping[str, Standing],
+        read: Callable[[str], Level | None],
+        ancestors: Callable[[str], Sequence[str]],
+    ) -> None:
         self.recorded = recorded
         self._read = read
+        self._ancestors = ancestors
 
     def of(self, entry: Entry | None) -> Recorded | None:
         record = self.recorded[entry.commit].record(entry) if entry else None
@@ -122,10 +128,15 @@ class Runs:
         )
 
     def _stands(self, failure: Failure, bar: Bar, sha: str) -> bool:
-        """A commit that was only asked, or was pruned since, was the right one at the time."""
+        """Whether the commit that a run lost to is still one that it is held to.
+
+        A commit that was only asked, or was pruned, is no part of a bar. It counts until a later
+        commit is accepted.
+        """
         against = failure.against
-        is_known = self.recorded.get(against or "", Standing()).usable
-        return not is_known or against in (sha, bar.baseline, *bar.others)
+        if self.recorded.get(against or "", Standing()).usable:
+            return against in (sha, bar.baseline, *bar.others)
+        return not (against and bar.accepted and against in self._ancestors(bar.accepted))
 
     def _decide(self, run: Recorded, bar: Bar) -> Decision | None:
         earlier = {

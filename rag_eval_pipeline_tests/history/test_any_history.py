@@ -3,6 +3,7 @@
 benchmarks/histories.py runs many more, and shows that this fails without each of the rules.
 """
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
@@ -86,3 +87,17 @@ def test_a_gain_that_lands_on_a_red_branch_is_kept():
         history.commit_on_main(change=2, now=True)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed
+
+
+@pytest.mark.parametrize(("change", "stays_red"), [(0, False), (2, True)])
+def test_an_acceptance_excuses_only_its_own_drop_from_a_commit_that_was_only_asked(
+    change, stays_red
+):
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.commit_on_main(change=2, now=True)
+        history.commit_on_main(change=change, now=True)
+        history.accept_a_commit(back=1)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed == stays_red
