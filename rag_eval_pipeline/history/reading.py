@@ -230,13 +230,19 @@ class History:
                 recorded = known.failures.get(gate)
                 if recorded and recorded.onset and recorded.against == failure.against:
                     return recorded.onset
-        line = self.ancestors(since)
-        # The commit before it may have been pushed over, merged in, or only asked.
-        ends = {previous, failure.against}
-        places = (
-            at for at, ancestor in enumerate(line) if ancestor in ends or ancestor in replay.rows
-        )
-        return Onset(since, next(places, 0))
+        return Onset(since, self._unevaluated_before(since, previous, failure.against, replay))
+
+    def _unevaluated_before(
+        self, sha: str, previous: str | None, against: str | None, replay: Replay
+    ) -> int:
+        """How many of the commit's first parents may have brought its drop instead."""
+        line = self.ancestors(sha)
+        for place, ancestor in enumerate(line):
+            if ancestor in (previous, against) or ancestor in replay.rows:
+                return place
+        # The commit that it lost to was merged in or pushed over. Count those that came after it.
+        bars = (replay.before.get(ancestor, Bar()) for ancestor in line)
+        return sum(against in (bar.baseline, *bar.others) for bar in bars) if against else 0
 
     def _has_been_on(self, sha: str, branch: str, *, shared: bool = False) -> bool:
         """With `shared`, a commit that was only ever on someone's own clone does not count."""

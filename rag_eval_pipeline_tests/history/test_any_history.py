@@ -101,3 +101,14 @@ def test_an_acceptance_excuses_only_its_own_drop_from_a_commit_that_was_only_ask
         history.accept_a_commit(back=1)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed == stays_red
+
+
+def test_an_unevaluated_pull_shares_the_blame_for_losing_mains_only_evaluated_tip():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=False, gates="default", now=False)
+        history.commit_on_main(change=-4, now=True)
+        history.pull_and_push(change=0, now=False)
+        history.commit_on_main(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").onset_of(tip).unevaluated == 1
