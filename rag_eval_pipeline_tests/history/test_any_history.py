@@ -112,3 +112,14 @@ def test_an_unevaluated_pull_shares_the_blame_for_losing_mains_only_evaluated_ti
         history.commit_on_main(change=0, now=True)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").onset_of(tip).unevaluated == 1
+
+
+def test_changes_that_had_no_baseline_are_held_to_each_other_once_they_land():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=False, gates="default", now=False)
+        history.commit_on_a_feature(change=0, now=True)
+        history.commit_on_a_feature(change=2, now=True)
+        history.land_the_feature(how="fast-forward", now=False)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed

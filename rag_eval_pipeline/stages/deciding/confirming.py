@@ -57,9 +57,9 @@ def ask_again(
     if scorer.workspace.options.rescore or not pool.attempts or not most:
         return AskedAgain()
     asker = _StoredAsker(contest, decide, most)
-    # Later commits will be held to this one.
+    # Later commits will be held to this one. A change without a baseline may begin the history.
     learns = (
-        held.role == "main"
+        (held.role == "main" or (held.role == "branch" and held.baseline is None))
         and not (held.is_own or isinstance(held.baseline, Path))
         and Commit.of_key(pool.commit).reproducible
     )
