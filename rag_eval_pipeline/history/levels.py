@@ -179,9 +179,14 @@ class Meeting:
         self._current = self.side(run)
 
     def side(self, other: Recorded, *filling: Recorded) -> Side:
-        """`filling` stand in for the cases that `other` lacks."""
+        """`filling` stand in for the cases that `other` lacks, but not for those that drifted."""
+        own = self._run.level
+        apart = set() if other is self._run else {*other.level.drifted, *own.drifted}
+        fillers = (self._side(run, {*apart, *run.level.drifted}) for run in filling)
+        return combined(self._side(other, apart), *fillers)
+
+    def _side(self, other: Recorded, apart: Collection[str]) -> Side:
         level, own = other.level, self._run.level
-        apart = set() if other is self._run else {*level.drifted, *own.drifted}
         theirs = {key: at for at, (_, key, _) in enumerate(level.cases)}
         places = {
             id_: theirs[key] for id_, key, _ in own.cases if key in theirs and id_ not in apart
@@ -192,8 +197,7 @@ class Meeting:
             if name in own.columns and column.version == own.columns[name].version
         }
         cases = [case for case in self._yardstick.cases if case.id in places]
-        side = Side(other.commit, cases, dict.fromkeys(places, Reply()), scores)
-        return combined(side, *map(self.side, filling))
+        return Side(other.commit, cases, dict.fromkeys(places, Reply()), scores)
 
     def pairing(self, earlier: Side) -> Pairing:
         return Pairing(self._yardstick, earlier, self._current)

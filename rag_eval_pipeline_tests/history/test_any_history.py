@@ -123,3 +123,28 @@ def test_changes_that_had_no_baseline_are_held_to_each_other_once_they_land():
         history.land_the_feature(how="fast-forward", now=False)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed
+
+
+def test_replies_from_a_drift_that_has_passed_do_not_fail_their_commit():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="strict", now=True)
+        history.the_world_drifts(cases=4)
+        history.commit_on_main(change=-1, now=True)
+        history.run_any_commit(back=0, how="again", minutes=0)
+        history.the_world_drifts(cases=0)
+        history.run_any_commit(back=0, how="again", minutes=0)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert not workspace.history("s").standings[tip].failed
+
+
+def test_an_older_level_does_not_stand_in_for_cases_that_drifted():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="strict", now=True)
+        history.the_world_drifts(cases=4)
+        history.commit_on_main(change=-2, now=True)
+        history.force_push(rewords=False, change=-4, now=False)
+        history.queue_two_changes(first=0, second=0, lands=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert not workspace.history("s").standings[tip].failed

@@ -76,12 +76,21 @@ class HeldTo:
         )
 
     def attempts_to_decide(self, pool: Pool) -> Pool:
-        """The commit's attempts; of an accepted commit, those made since, if there are any."""
-        if not (self.is_own and isinstance(self.baseline, Pool) and self.baseline.attempts):
-            return pool
-        accepted = self.baseline.attempts[0].id
-        later = tuple(attempt for attempt in pool.attempts if attempt.id > accepted)
+        """The commit's attempts since it was accepted, or since a run of it got through drift."""
+        earlier = list(self._attempts_in_drift(pool))
+        if self.is_own and isinstance(self.baseline, Pool):
+            earlier += [attempt.id for attempt in self.baseline.attempts[:1]]
+        later = tuple(attempt for attempt in pool.attempts if attempt.id > max(earlier, default=""))
         return replace(pool, attempts=later or pool.attempts[:1])
+
+    def _attempts_in_drift(self, pool: Pool) -> Iterator[str]:
+        """Their losses were the world's, and would count against the commit once it recovers."""
+        standing = self.standings.get(pool.commit, _NEVER_RUN)
+        for entry in standing.earned if self.history and len(pool.attempts) > 1 else ():
+            run = self.history and self.history.runs.of(entry)
+            attempt = standing.record(entry).attempt
+            if run and run.level.drifted and attempt and attempt < pool.attempts[0].id:
+                yield attempt
 
 
 def baseline_file(plan: SuitePlan, chosen: str | None = None) -> Path | None:
