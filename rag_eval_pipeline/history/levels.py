@@ -161,8 +161,10 @@ class Recorded:
 class Meeting:
     """A run set against earlier ones, on the cases that they were asked and scored alike."""
 
-    def __init__(self, run: Recorded, earlier: Collection[Recorded]) -> None:
-        self._run, level = run, run.level
+    def __init__(
+        self, run: Recorded, earlier: Collection[Recorded], with_drifted: bool = False
+    ) -> None:
+        self._run, self._with_drifted, level = run, with_drifted, run.level
         self.metrics = {
             name: _RecordedMetric(name, column) for name, column in level.columns.items()
         }
@@ -186,7 +188,7 @@ class Meeting:
         return combined(self._side(other, apart), *fillers)
 
     def _side(self, other: Recorded, apart: Collection[str]) -> Side:
-        level, own = other.level, self._run.level
+        level, own, apart = other.level, self._run.level, () if self._with_drifted else apart
         theirs = {key: at for at, (_, key, _) in enumerate(level.cases)}
         places = {
             id_: theirs[key] for id_, key, _ in own.cases if key in theirs and id_ not in apart

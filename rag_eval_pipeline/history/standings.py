@@ -91,6 +91,10 @@ class Runs:
             gains[entry.key] = record.gained if record.level else self._older_gains(record, bar)
             if record.level and self._is_out_of_date(record, bar, sha) and (run := self.of(entry)):
                 decision = self._decide(run, bar)
+                if decision and entry.state == "fail" and decision.verdict != "fail":
+                    # Leaving out the cases that drifted must not be what clears a failure.
+                    whole = self._decide(run, bar, with_drifted=True)
+                    decision = whole if whole and whole.verdict == "fail" else decision
                 if decision and (state := self._state(entry, record, bar, decision)):
                     states[entry.key], decisions[entry.key] = state, decision
                 if decision and not self._was_held_to(
@@ -138,11 +142,11 @@ class Runs:
             return against in (sha, bar.baseline, *bar.others)
         return not (against and bar.accepted and against in self._ancestors(bar.accepted))
 
-    def _decide(self, run: Recorded, bar: Bar) -> Decision | None:
+    def _decide(self, run: Recorded, bar: Bar, with_drifted: bool = False) -> Decision | None:
         earlier = {
             sha: best for sha in (bar.baseline, *bar.others) if sha and (best := self.earned(sha))
         }
-        meeting = Meeting(run, earlier.values())
+        meeting = Meeting(run, earlier.values(), with_drifted)
         filling = [earlier[sha] for _, sha in bar.golden_sets if sha in earlier]
         anchors: list[Side] = [
             replace(

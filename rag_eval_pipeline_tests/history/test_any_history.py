@@ -148,3 +148,17 @@ def test_an_older_level_does_not_stand_in_for_cases_that_drifted():
         history.queue_two_changes(first=0, second=0, lands=True)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert not workspace.history("s").standings[tip].failed
+
+
+@pytest.mark.parametrize(("change", "stays_red"), [(0, False), (2, True)])
+def test_a_baseline_that_had_an_outage_hides_no_loss_from_an_acceptance(change, stays_red):
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.commit_on_main(change=2, now=True)
+        for how in ("outage", "again"):
+            history.run_any_commit(back=1, how=how, minutes=0)
+        history.commit_on_main(change=change, now=True)
+        history.accept_a_commit(back=1)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed == stays_red
