@@ -47,6 +47,8 @@ class Bar:
     accepted: str | None = None
     # The commits that served and whose newest monitoring run failed, oldest first.
     drifted: tuple[str, ...] = ()
+    # The commits whose runs found that an earlier commit had drifted.
+    saw_drift: frozenset[str] = frozenset()
     # The nearest commit that was run as the branch's own failed.
     is_red: bool = False
     # Until a commit serves: the first that failed against a commit which was only asked.
@@ -122,4 +124,5 @@ def merged(bars: Sequence[Bar], earlier: Sequence[Bar] = ()) -> Bar:
         marks=marks,
         ended=ended,
         golden_sets=tuple(sets.items()),
+        saw_drift=frozenset().union(*(bar.saw_drift for bar in every)),
     )

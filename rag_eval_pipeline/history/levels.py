@@ -180,10 +180,13 @@ class Meeting:
         self._yardstick = Yardstick(cases, list(self.metrics.values()), steadiness=steadiness)
         self._current = self.side(run)
 
-    def side(self, other: Recorded, *filling: Recorded) -> Side:
-        """`filling` stand in for the cases that `other` lacks, but not for those that drifted."""
+    def side(self, other: Recorded, *filling: Recorded, drifted: Collection[str] = ()) -> Side:
+        """`filling` stand in for the cases that `other` lacks, but not for those that drifted.
+
+        `drifted` are the cases on which a commit between the two runs saw drift.
+        """
         own = self._run.level
-        apart = set() if other is self._run else {*other.level.drifted, *own.drifted}
+        apart = set() if other is self._run else {*other.level.drifted, *own.drifted, *drifted}
         fillers = (self._side(run, {*apart, *run.level.drifted}) for run in filling)
         return combined(self._side(other, apart), *fillers)
 

@@ -293,6 +293,8 @@ class History:
             if sha in members:
                 replay.rows[sha] = row = self.runs.row(sha, bar)
                 bar = replace(self._moved(bar, sha, row), previous=sha, rank=bar.rank + 1)
+                if any(row.standing.record(entry).saw_drift for entry in row.standing.verdicts):
+                    bar = replace(bar, saw_drift=bar.saw_drift | {sha})
             replay.after[sha] = bar
         return replay
 

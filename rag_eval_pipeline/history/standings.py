@@ -148,17 +148,24 @@ class Runs:
         }
         meeting = Meeting(run, earlier.values(), with_drifted)
         filling = [earlier[sha] for _, sha in bar.golden_sets if sha in earlier]
-        anchors: list[Side] = [
-            replace(
-                meeting.side(earlier[anchor.commit], *filling), holds=anchor.holds(meeting.metrics)
-            )
+
+        def side(sha: str, *filling: Recorded) -> Side:
+            return meeting.side(earlier[sha], *filling, drifted=self._drifted_since(sha, bar))
+
+        anchors = [
+            replace(side(anchor.commit, *filling), holds=anchor.holds(meeting.metrics))
             for anchor in bar.anchors
             if anchor.commit in earlier
         ]
         if bar.baseline in earlier:
-            others = [side for side in anchors if side.name != bar.baseline or side.origins]
-            return meeting.decide(meeting.side(earlier[bar.baseline]), others)
+            others = [anchor for anchor in anchors if anchor.name != bar.baseline or anchor.origins]
+            return meeting.decide(side(bar.baseline), others)
         return meeting.decide(replace(anchors[0], holds=None), anchors[1:]) if anchors else None
+
+    def _drifted_since(self, sha: str, bar: Bar) -> set[str]:
+        later = bar.saw_drift and bar.saw_drift.difference([sha], self._ancestors(sha))
+        runs = (self.of(entry) for commit in later for entry in self.recorded[commit].verdicts)
+        return {id_ for run in runs if run for id_ in run.level.drifted}
 
     def _state(self, entry: Entry, record: Record, bar: Bar, decision: Decision) -> State | None:
         """The run's state against `bar`, or None if the recorded state holds.

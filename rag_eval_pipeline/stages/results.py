@@ -93,6 +93,7 @@ class Footing(msgspec.Struct, kw_only=True):
 
     steadiness: Steadiness = Steadiness()
     level: str = ""
+    saw_drift: bool = False
     gained: dict[str, list[str]] = {}
     branch: str = ""
     previous: str | None = None

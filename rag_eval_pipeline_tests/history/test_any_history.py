@@ -162,3 +162,17 @@ def test_a_baseline_that_had_an_outage_hides_no_loss_from_an_acceptance(change, 
         history.accept_a_commit(back=1)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed == stays_red
+
+
+def test_drift_that_one_change_saw_does_not_cost_a_later_change_its_gain():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="strict", now=True)
+        history.the_world_drifts(cases=4)
+        history.queue_two_changes(first=0, second=0, lands=True)
+        history.queue_two_changes(first=0, second=-2, lands=True)
+        gain = history.graph.tips["main"]
+        history.commit_on_main(change=2, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            standings = workspace.history("s").standings
+        assert (standings[gain].failed, standings[tip].failed) == (False, True)

@@ -157,7 +157,8 @@ def footing_of(
     if not isinstance(held.baseline, Pool | None):
         # A committed baseline takes history's place.
         return footing
-    footing.level = archive.put([level_of(decision)])
+    level = level_of(decision)
+    footing.level, footing.saw_drift = archive.put([level]), bool(level.drifted)
     names = [DIFF, *(metric.name for metric in decision.yardstick.metrics)]
     marks = [(anchor.commit, anchor.holds(names)) for anchor, _ in held.anchors]
     if held.role != "main" and held.baseline:
