@@ -1,23 +1,20 @@
 """Draws many histories, and holds each to the model of the rules.
 
-    python -m benchmarks.histories [--histories 10000] [--seed 1]
+    python -m benchmarks.histories [--histories 10000] [--first 0]
     python -m benchmarks.histories --without-each-rule
 
+Each history has its number as its seed, and ten events. Every core is used.
 The second form takes one rule at a time out of the product, and exits 1 unless the model notices.
 """
 
 import argparse
 import sys
-import time
-from collections import Counter
+from multiprocessing import Pool
 from unittest import mock
-
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
 
 from rag_eval_pipeline.history.bars import Bar
 from rag_eval_pipeline.history.places import Rewrites
-from rag_eval_pipeline_tests.support.history_machine import Histories
+from rag_eval_pipeline_tests.support.history_machine import check_drawn_history
 
 HISTORY = "rag_eval_pipeline.history"
 # A rule, and what stands in its place.
@@ -40,47 +37,36 @@ WITHOUT = {
 }
 
 
-def draw(histories: int, number: int, tally: Counter) -> str | None:
-    """The first breach, if there is one."""
-
-    @seed(number)
-    class Counted(Histories):
-        def teardown(self):
-            tally.update(histories=1, runs=sum(map(len, self.model.runs.values())))
-            super().teardown()
-
-    chosen = settings(
-        max_examples=histories,
-        stateful_step_count=12,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
+def draw(number: int) -> tuple[int, str]:
+    """The history's number of runs, or else its breach."""
     try:
-        run_state_machine_as_test(Counted, settings=chosen)
+        return check_drawn_history(number), ""
     except AssertionError as breach:
-        return "\n".join([str(breach), *getattr(breach, "__notes__", ())])
-    return None
+        what = str(breach).partition(":")[0]
+        return 0, "\n".join([f"History {number}: {what}", *breach.__notes__])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--histories", type=int, default=10_000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--without-each-rule", action="store_true")
-    arguments, missed = parser.parse_args(), 0
-    if not arguments.without_each_rule:
-        breach = draw(arguments.histories, arguments.seed, tally := Counter())
-        print(f"{dict(tally)} in {time.process_time():.0f} s of CPU. {breach or 'No breach.'}")
-        return int(breach is not None)
-    for rule, (name, stand_in) in WITHOUT.items():
-        with mock.patch(name, stand_in):
-            breach = draw(arguments.histories, arguments.seed, tally := Counter())
-        missed += breach is None
-        found = breach.partition(":")[0].partition("\n")[0] if breach else "NOT NOTICED"
-        print(f"Without '{rule}': {found}, after {tally['histories']:,} histories", flush=True)
+    arguments, runs, missed = parser.parse_args(), 0, 0
+    numbers = range(arguments.first, arguments.first + arguments.histories)
+    if arguments.without_each_rule:
+        for rule, (name, stand_in) in WITHOUT.items():
+            with mock.patch(name, stand_in):
+                found = next((breach for _, breach in map(draw, numbers) if breach), None)
+            missed += found is None
+            print(f"Without '{rule}':", (found or "NOT NOTICED").splitlines()[0], flush=True)
+        return int(missed > 0)
+    with Pool() as pool:
+        for drawn, (made, breach) in enumerate(pool.imap(draw, numbers, 10), 1):
+            runs, missed = runs + made, missed + bool(breach)
+            if breach:
+                print(breach, flush=True)
+            if drawn % 1000 == 0 or drawn == len(numbers):
+                print(f"{drawn:,} histories, {runs:,} runs, {missed} breaches", flush=True)
     return int(missed > 0)
 
 

@@ -4,15 +4,13 @@ The system is steady, and `confirm` is on. A commit gets its first few cases wro
 drift, which changes the last few cases for every commit alike.
 """
 
+import random
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from unittest import mock
-
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from rag_eval_pipeline.cli.baseline import record_acceptance
 from rag_eval_pipeline.config import Config
@@ -38,8 +36,8 @@ GATES = {
     "lax": [{"metric": "Hit@1", "max_drop": 0.6}],
 }
 WATCHED, MOST_WRONG, DRIFTING = ["main", "release"], 4 * STEP, 4
-CHANGES = st.sampled_from([STEP, -STEP, 0, 1, -2 * STEP])
-MOSTLY = st.sampled_from([True, True, False])
+CHANGES = [STEP, -STEP, 0, 1, -2 * STEP]
+MOSTLY, EITHER = [True, True, False], [True, False]
 # Report files, tables and the dashboard have no part in a verdict.
 STAND_INS = {
     "publish.report.publish": lambda *_: {"report.html": ""},
@@ -53,9 +51,41 @@ STAND_INS = {
 }
 
 
-class Histories(RuleBasedStateMachine):
+# By name: whether the event can happen now, and the choices for each of its arguments.
+EVENTS = {}
+
+
+def event(can_happen=lambda history: True, **choices):
+    def listed(method):
+        EVENTS[method.__name__] = can_happen, choices
+        return method
+
+    return listed
+
+
+def check_drawn_history(seed, events=10):
+    """Returns how many runs it had. A breach is raised with the events that led to it."""
+    chance, history, told = random.Random(seed), Histories(), []
+
+    def happen(name, choices):
+        chosen = {key: chance.choice(values) for key, values in choices.items()}
+        told.append(f"history.{name}(**{chosen})")
+        getattr(history, name)(**chosen)
+
+    with history.stack:
+        try:
+            happen("begin", {"launched": EITHER, "gates": ["default", "strict"], "now": MOSTLY})
+            for _ in range(events):
+                possible = [name for name, (can_happen, _) in EVENTS.items() if can_happen(history)]
+                happen(name := chance.choice(["commit_on_main", *possible]), EVENTS[name][1])
+        except AssertionError as breach:
+            breach.add_note("\n".join(told))
+            raise
+    return sum(map(len, history.model.runs.values()))
+
+
+class Histories:
     def __init__(self):
-        super().__init__()
         self.stack = ExitStack()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         for name, stand_in in STAND_INS.items():
@@ -68,10 +98,6 @@ class Histories(RuleBasedStateMachine):
         # Those that may rightly be blamed though they equal their first parent.
         self.rewriting = set()
 
-    def teardown(self):
-        self.stack.close()
-
-    @initialize(launched=st.booleans(), gates=st.sampled_from(["default", "strict"]), now=MOSTLY)
     def begin(self, launched, gates, now):
         self.launched, self.gates = launched, gates
         self.maybe_run(self.add("main", 2 * STEP, set()), now)
@@ -92,11 +118,19 @@ class Histories(RuleBasedStateMachine):
         if now:
             self.evaluate(sha)
 
-    @rule(change=CHANGES, now=MOSTLY)
+    @event(change=CHANGES, now=MOSTLY)
     def commit_on_main(self, change, now):
         self.maybe_run(self.on_top("main", change), now)
 
-    @rule(change=CHANGES, now=MOSTLY)
+    @event(gain=[0, STEP, 2 * STEP])
+    def slide_within_the_margin(self, gain):
+        """Each step passes, so only the anchor remembers the level before them."""
+        self.commit_on_main(-gain, now=True)
+        gates, self.gates = self.gates, "lax"
+        self.commit_on_main(STEP, now=True)
+        self.gates = gates
+
+    @event(change=CHANGES, now=MOSTLY)
     def commit_on_the_release_branch(self, change, now):
         tips, model = self.graph.tips, self.model
         if "release" in tips:
@@ -106,7 +140,7 @@ class Histories(RuleBasedStateMachine):
         past = self.after(fork) & self.graph.ancestors(fork)
         return self.maybe_run(self.add("release", model.wrong[fork] + change, past), now)
 
-    @rule(change=CHANGES, now=MOSTLY)
+    @event(change=CHANGES, now=MOSTLY)
     def commit_on_a_feature(self, change, now):
         tips = self.graph.tips
         start = self.starts[tips["feature"]] if "feature" in tips else tips["main"]
@@ -114,8 +148,11 @@ class Histories(RuleBasedStateMachine):
         self.starts[sha := self.on_top("feature", change)] = start
         self.maybe_run(sha, now)
 
-    @precondition(lambda self: "feature" in self.graph.tips)
-    @rule(how=st.sampled_from(["fast-forward", "merge", "squash"]), now=MOSTLY)
+    @event(
+        lambda self: "feature" in self.graph.tips,
+        how=["fast-forward", "merge", "squash"],
+        now=MOSTLY,
+    )
     def land_the_feature(self, how, now):
         graph, model = self.graph, self.model
         tip, main = graph.tips.pop("feature"), graph.tips["main"]
@@ -142,8 +179,7 @@ class Histories(RuleBasedStateMachine):
         self.graph.tips["main"] = self.graph.parents(tip)[0]
         return tip, self.after(tip) if tip in self.model.runs else self.model.past[tip]
 
-    @precondition(has_a_tip_to_rewrite)
-    @rule(change=CHANGES, now=MOSTLY)
+    @event(has_a_tip_to_rewrite, change=CHANGES, now=MOSTLY)
     def pull_and_push(self, change, now):
         tip, past = self.step_back()
         local = self.on_top("main", change)
@@ -151,8 +187,7 @@ class Histories(RuleBasedStateMachine):
         self.rewriting.add(sha)
         self.maybe_run(sha, now)
 
-    @precondition(has_a_tip_to_rewrite)
-    @rule(rewords=st.booleans(), change=CHANGES, now=MOSTLY)
+    @event(has_a_tip_to_rewrite, rewords=EITHER, change=CHANGES, now=MOSTLY)
     def force_push(self, rewords, change, now):
         (tip, past), wrong = self.step_back(), self.model.wrong
         if rewords:
@@ -167,7 +202,7 @@ class Histories(RuleBasedStateMachine):
             )
         self.maybe_run(sha, now)
 
-    @rule(first=CHANGES, second=CHANGES, lands=st.booleans())
+    @event(first=CHANGES, second=CHANGES, lands=EITHER)
     def queue_two_changes(self, first, second, lands):
         tips, model = self.graph.tips, self.model
         tips["queue"] = tips["main"]
@@ -179,12 +214,11 @@ class Histories(RuleBasedStateMachine):
             self.evaluate(sha)
         tips["main"] = tips["queue"] if lands else tips["main"]
 
-    @precondition(lambda self: self.launched)
-    @rule(cases=st.sampled_from([0, 2, DRIFTING]))
+    @event(lambda self: self.launched, cases=[0, 2, DRIFTING])
     def the_world_drifts(self, cases):
         self.drift, self.has_drifted = cases, True
 
-    @rule(what=st.sampled_from([*GATES, "grow"]))
+    @event(what=[*GATES, "grow"])
     def change_the_suite(self, what):
         self.gates = what if what in GATES else self.gates
         self.added_cases = 1 if what == "grow" else self.added_cases
@@ -195,10 +229,10 @@ class Histories(RuleBasedStateMachine):
         lines = {sha for tip in filter(None, tips) for sha in self.graph.first_parents(tip)}
         return [sha for sha in self.model.wrong if sha in lines]
 
-    @rule(
-        back=st.integers(0, 4),
-        how=st.sampled_from(["again", "again", "outage", "fresh", "rescore"]),
-        minutes=st.sampled_from([0, 10, -10]),
+    @event(
+        back=range(5),
+        how=["again", "again", "outage", "fresh", "rescore"],
+        minutes=[0, 10, -10],
     )
     def run_any_commit(self, back, how, minutes):
         sha = self.open_commits()[::-1][: back + 1][-1]
@@ -213,7 +247,7 @@ class Histories(RuleBasedStateMachine):
         with mock.patch("rag_eval_pipeline.store.documents.datetime", Skewed):
             self.evaluate(sha, how)
 
-    @rule(back=st.integers(0, 2))
+    @event(back=range(3))
     def accept_a_commit(self, back):
         sound = [sha for sha in self.open_commits()[::-1] if self.model.is_sound(sha)]
         for sha in sound[back : back + 1]:
