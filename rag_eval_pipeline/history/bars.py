@@ -77,17 +77,21 @@ class Bar:
         )
 
     def rising(self, sha: str, gained: Mapping[str, Sequence[str]]) -> "Bar":
-        """`gained` has, by metric, the anchors that the commit is really better than."""
+        """`gained` has, by metric, the commits that this one is really better than.
+
+        An anchor that is not among them still holds that metric, beside the new one.
+        """
         if not self.marks:
             return replace(self, marks=frozenset({Mark(sha, ANY)}))
-        beaten = {Mark(old, metric) for metric, anchors in gained.items() for old in anchors}
-        risen = {Mark(sha, metric) for metric, anchors in gained.items() if anchors}
-        ended = self.marks & beaten - risen
-        return (
-            replace(self, marks=self.marks - ended | risen, ended=self.ended | ended)
-            if risen
-            else self
-        )
+        beaten = {Mark(old, metric) for metric, olds in gained.items() for old in olds}
+        risen = {Mark(sha, mark.metric) for mark in beaten}
+        if not risen:
+            return self
+        new = {mark.metric for mark in risen} - {mark.metric for mark in self.marks}
+        first = (mark.commit for mark in self.marks if mark.metric == ANY)
+        marks = self.marks | {Mark(commit, metric) for commit in first for metric in new}
+        ended = marks & beaten - risen
+        return replace(self, marks=marks - ended | risen, ended=self.ended | ended)
 
     def served_by(self, sha: str, golden_set: object, has_drifted: bool) -> "Bar":
         is_new = all(golden_set != known for known, _ in self.golden_sets)

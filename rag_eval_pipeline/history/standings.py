@@ -21,7 +21,7 @@ class Row:
     standing: Standing
     # What it is held to.
     bar: Bar
-    # By metric, the anchors that it is really better than.
+    # By metric, the earlier commits that it is really better than.
     gained: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # For the runs that were held to other commits than `bar`: how they fare against that.
     decisions: Mapping[str, Decision] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class Runs:
         states, decisions, gains = {}, {}, {}
         for entry in standing.verdicts:
             record = standing.record(entry)
-            gains[entry.key] = record.gained if record.level else self._older_gains(record, bar)
+            gains[entry.key] = self._recorded_gains(entry, record, bar)
             if record.level and self._is_out_of_date(record, bar, sha) and (run := self.of(entry)):
                 decision = self._decide(run, bar)
                 if decision and entry.state == "fail" and decision.verdict != "fail":
@@ -100,7 +100,7 @@ class Runs:
                 if decision and not self._was_held_to(
                     record, [anchor.commit for anchor in bar.anchors]
                 ):
-                    gains[entry.key] = gains_over(decision, _anchored(decision, bar))
+                    gains[entry.key] |= gains_over(decision, _anchored(decision, bar))
         entries = (
             replace(entry, state=states.get(entry.key, entry.state)) for entry in standing.entries
         )
@@ -110,6 +110,20 @@ class Runs:
             for metric, beaten in gains[entry.key].items():
                 gained.setdefault(metric, []).extend(beaten)
         return Row(standing, bar, gained, decisions)
+
+    def _recorded_gains(self, entry: Entry, record: Record, bar: Bar) -> dict[str, list[str]]:
+        """A change never met the anchors, so its gain over its own start counts too."""
+        if not record.level:
+            return self._older_gains(record, bar)
+        return {
+            metric: [
+                sha
+                for sha in beaten
+                if entry.role == "branch"
+                or any(anchor.commit == sha and anchor.holds([metric]) for anchor in bar.anchors)
+            ]
+            for metric, beaten in record.gained.items()
+        }
 
     def _older_gains(self, record: Record, bar: Bar) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

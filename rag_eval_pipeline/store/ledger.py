@@ -112,7 +112,7 @@ class Record(msgspec.Struct, kw_only=True):
     failures: dict[str, Failure] = {}
     # An earlier commit, asked again, answered otherwise. The level names the cases.
     saw_drift: bool = False
-    # By metric, the anchors that the run is really better than.
+    # By metric, those of its baseline and anchors that the run is really better than.
     gained: dict[str, list[str]] = {}
     # The watched branch that the commit was on, or was to join, and the evaluated commit before it.
     branch: str = ""

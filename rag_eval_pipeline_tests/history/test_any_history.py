@@ -166,3 +166,28 @@ def test_drift_that_one_change_saw_does_not_cost_a_later_change_its_gain():
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             standings = workspace.history("s").standings
         assert (standings[gain].failed, standings[tip].failed) == (False, True)
+
+
+def test_a_changes_gain_is_kept_though_unseen_drift_hides_it_from_the_anchor():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=True)
+        history.the_world_drifts(cases=4)
+        history.commit_on_main(change=-2, now=False)
+        history.queue_two_changes(first=-2, second=0, lands=True)
+        for gates, change in (("lax", 4), ("default", 0)):
+            history.change_the_suite(what=gates)
+            history.commit_on_main(change=change, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
+
+
+def test_a_gain_outlasts_the_backfill_of_the_commit_that_it_gained_on():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.slide_within_the_margin(gain=4)
+        history.run_any_commit(back=2, how="again", minutes=0)
+        history.commit_on_main(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed

@@ -160,11 +160,14 @@ def footing_of(
     level = level_of(decision)
     footing.level, footing.saw_drift = archive.put([level]), bool(level.drifted)
     names = [DIFF, *(metric.name for metric in decision.yardstick.metrics)]
-    marks = [(anchor.commit, anchor.holds(names)) for anchor, _ in held.anchors]
-    if held.role != "main" and held.baseline:
-        marks = [(held.baseline.commit, set(names))]
-    footing.gained = gains_over(decision, marks)
-    if beaten := [sha for sha, holds in marks if DIFF in holds and graph.gains(sha, commit.key)]:
+    marks = {
+        anchor.commit: anchor.holds(names) for anchor, _ in held.anchors if held.role == "main"
+    }
+    if held.baseline:
+        # A backfill or an acceptance can make the baseline an anchor afterwards.
+        marks[held.baseline.commit] = set(names)
+    footing.gained = gains_over(decision, marks.items())
+    if beaten := [sha for sha in marks if DIFF in marks[sha] and graph.gains(sha, commit.key)]:
         footing.gained[DIFF] = beaten
     return footing
 
