@@ -82,14 +82,16 @@ class Bar:
         An anchor that is not among them still holds that metric, beside the new one.
         """
         if not self.marks:
-            return replace(self, marks=frozenset({Mark(sha, ANY)}))
+            # Looser gates may have let it pass below the commit that turned the branch red.
+            first = filter(None, (self.first_red, sha))
+            return replace(self, marks=frozenset(Mark(commit, ANY) for commit in first))
         beaten = {Mark(old, metric) for metric, olds in gained.items() for old in olds}
         risen = {Mark(sha, mark.metric) for mark in beaten}
         if not risen:
             return self
         new = {mark.metric for mark in risen} - {mark.metric for mark in self.marks}
-        first = (mark.commit for mark in self.marks if mark.metric == ANY)
-        marks = self.marks | {Mark(commit, metric) for commit in first for metric in new}
+        holders = (mark.commit for mark in self.marks if mark.metric == ANY)
+        marks = self.marks | {Mark(commit, metric) for commit in holders for metric in new}
         ended = marks & beaten - risen
         return replace(self, marks=marks - ended | risen, ended=self.ended | ended)
 

@@ -191,3 +191,14 @@ def test_a_gain_outlasts_the_backfill_of_the_commit_that_it_gained_on():
         history.commit_on_main(change=0, now=True)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed
+
+
+def test_looser_gates_do_not_make_a_branch_forget_its_first_red_commit():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.commit_on_main(change=2, now=True)
+        history.slide_within_the_margin(gain=0)
+        history.commit_on_main(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
