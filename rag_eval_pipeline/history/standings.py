@@ -153,7 +153,7 @@ class Runs:
         """
         against = failure.against
         if self.recorded.get(against or "", Standing()).usable:
-            return against in (sha, bar.baseline, *bar.others)
+            return against in (sha, bar.baseline, bar.previous, *bar.others)
         return not (against and bar.accepted and against in self._ancestors(bar.accepted))
 
     def _decide(self, run: Recorded, bar: Bar, with_drifted: bool = False) -> Decision | None:

@@ -142,6 +142,9 @@ def combined(first: Side, *others: Side) -> Side:
             extra[name] = Extra(
                 {**own.repeats, **theirs.repeats}, {**own.rechecks, **theirs.rechecks}
             )
+        # That another commit was asked today says nothing of this one's own cases.
+        counted = side.asked_today if side.name == first.name else new
+        asked = {id_: count for id_, count in side.asked_today.items() if id_ in counted}
         then = {case.id: case for case in first.cases_then}
         first = replace(
             first,
@@ -152,7 +155,7 @@ def combined(first: Side, *others: Side) -> Side:
             scores=scores,
             extra=extra,
             origins={**first.origins, **dict.fromkeys(new, side.name)},
-            asked_today={**side.asked_today, **first.asked_today},
+            asked_today={**asked, **first.asked_today},
             doubted={*first.doubted, *new.intersection(side.doubted)},
             drifted={*first.drifted, *new.intersection(side.drifted)},
         )

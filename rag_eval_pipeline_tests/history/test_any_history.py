@@ -202,3 +202,39 @@ def test_looser_gates_do_not_make_a_branch_forget_its_first_red_commit():
         history.commit_on_main(change=0, now=True)
         with history.workspace(tip := history.graph.tips["main"]) as workspace:
             assert workspace.history("s").standings[tip].failed
+
+
+def test_a_branch_cut_from_a_red_main_is_held_to_the_commit_that_main_lost_to():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=False, gates="default", now=False)
+        history.commit_on_main(change=-2, now=True)
+        history.force_push(rewords=True, change=1, now=True)
+        history.commit_on_the_release_branch(change=2, now=True)
+        with history.workspace(tip := history.graph.tips["release"]) as workspace:
+            assert workspace.history("s").listing.standings[tip].failed
+
+
+def test_a_changes_own_drop_stands_though_its_start_had_failed():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=True)
+        history.commit_on_main(change=-4, now=False)
+        history.queue_two_changes(first=1, second=2, lands=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert workspace.history("s").standings[tip].failed
+
+
+def test_an_anchor_is_asked_today_though_the_commit_that_fills_it_in_was():
+    history = Histories()
+    with history.stack:
+        history.begin(launched=True, gates="default", now=False)
+        history.commit_on_main(change=-4, now=True)
+        history.commit_on_main(change=0, now=True)
+        history.change_the_suite(what="grow")
+        history.the_world_drifts(cases=2)
+        history.run_any_commit(back=2, how="again", minutes=0)
+        for _ in range(2):
+            history.commit_on_main(change=0, now=True)
+        with history.workspace(tip := history.graph.tips["main"]) as workspace:
+            assert not workspace.history("s").standings[tip].failed

@@ -133,7 +133,7 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
         elif sha != place.start:
             held.because = f"the level that {place.branch} had before it was rewritten or merged"
     elif asked := _asked_without_a_run(attempts, held, bearings):
-        held.baseline = attempts.level(asked, _NEVER_RUN, current)
+        held.baseline = attempts.level(asked, held.standings.get(asked, _NEVER_RUN), current)
         if asked != place.start:
             held.because = f"the commit before {place.branch} turned red"
     else:
@@ -195,6 +195,8 @@ def _asked_without_a_run(attempts: Attempts, held: HeldTo, bearings: Bearings) -
     """Where no evaluated commit serves: what the branch has failed against, or else the start."""
     first_red = held.standings.get(bearings.bar.first_red or "", _NEVER_RUN)
     lost_to = [first_red.record(entry).baseline for entry in first_red.failures[-1:]]
+    if evaluated := [sha for sha in lost_to if held.standings.get(sha or "", _NEVER_RUN).usable]:
+        return evaluated[0]
     known = filter(None, [*lost_to, bearings.place.start])
     return next((sha for sha in known if _was_asked(attempts, sha)), None)
 
