@@ -59,7 +59,7 @@ def ask_again(
     asker = _StoredAsker(contest, decide, most)
     # Later commits will be held to this one. A change without a baseline may begin the history.
     learns = (
-        (held.role == "main" or (held.role == "branch" and held.baseline is None))
+        (held.role == "main" or (held.role == "branch" and bool(held.line) and not held.baseline))
         and not (held.is_own or isinstance(held.baseline, Path))
         and Commit.of_key(pool.commit).reproducible
     )
