@@ -11,13 +11,13 @@ from rag_eval_pipeline.inputs.cases import CasesOptions
 from rag_eval_pipeline.inputs.checks import bare_question
 from rag_eval_pipeline.inputs.column_names import name_key
 from rag_eval_pipeline.inputs.downloads import only_file
-from rag_eval_pipeline.inputs.names import LABELS, field_of
+from rag_eval_pipeline.inputs.names import field_of
 from rag_eval_pipeline.inputs.problems import Problems
 from rag_eval_pipeline.inputs.results import RecordedReply, read_results, results_format
 from rag_eval_pipeline.inputs.sources import Encoding, local_path
 from rag_eval_pipeline.inputs.trec_run import read_trec_run
 from rag_eval_pipeline.options import Options
-from rag_eval_pipeline.records import Document, Outcome, Reply, Request
+from rag_eval_pipeline.records import LABELS, Document, Outcome, Reply, Request
 from rag_eval_pipeline.targets.base import Deliver, Preparation, Target
 
 _COMMIT = "{commit}"
