@@ -47,12 +47,10 @@ class Bar:
     accepted: str | None = None
     # The commits that served and whose newest monitoring run failed, oldest first.
     drifted: tuple[str, ...] = ()
-    # The commits whose runs found that an earlier commit had drifted.
-    saw_drift: frozenset[str] = frozenset()
+    # Pairs: a commit that the bar holds to, and a later commit whose run saw drift.
+    saw_drift: frozenset[tuple[str, str]] = frozenset()
     # The nearest commit that was run as the branch's own failed.
     is_red: bool = False
-    # Until a commit serves: the first that failed against a commit which was only asked.
-    first_red: str | None = None
 
     @cached_property
     def anchors(self) -> list[Anchor]:
@@ -82,9 +80,7 @@ class Bar:
         An anchor that is not among them still holds that metric, beside the new one.
         """
         if not self.marks:
-            # Looser gates may have let it pass below the commit that turned the branch red.
-            first = filter(None, (self.first_red, sha))
-            return replace(self, marks=frozenset(Mark(commit, ANY) for commit in first))
+            return replace(self, marks=frozenset({Mark(sha, ANY)}))
         beaten = {Mark(old, metric) for metric, olds in gained.items() for old in olds}
         risen = {Mark(sha, mark.metric) for mark in beaten}
         if not risen:
@@ -95,11 +91,16 @@ class Bar:
         ended = marks & beaten - risen
         return replace(self, marks=marks - ended | risen, ended=self.ended | ended)
 
-    def served_by(self, sha: str, golden_set: object, has_drifted: bool) -> "Bar":
+    def served_by(self, sha: str, golden_set: object, has_drifted: bool = False) -> "Bar":
         is_new = all(golden_set != known for known, _ in self.golden_sets)
         sets = self.golden_sets + ((golden_set, sha),) * is_new
         drifted = self.drifted + (sha,) * has_drifted
         return replace(self, baseline=sha, lent=frozenset(), golden_sets=sets, drifted=drifted)
+
+    def seeing_drift(self, sha: str) -> "Bar":
+        """The levels that the bar now holds to were reached in another world than later ones."""
+        pairs = {(held, sha) for held in (self.baseline, *self.others) if held}
+        return replace(self, saw_drift=self.saw_drift | pairs)
 
 
 def merged(bars: Sequence[Bar], earlier: Sequence[Bar] = ()) -> Bar:

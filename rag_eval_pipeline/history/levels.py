@@ -26,7 +26,6 @@ from rag_eval_pipeline.verdict.changes import labels_of
 from rag_eval_pipeline.verdict.comparison import Pairing, Side, Yardstick
 from rag_eval_pipeline.verdict.decide import Decision, decide
 from rag_eval_pipeline.verdict.gates import Gate
-from rag_eval_pipeline.verdict.levels import combined
 from rag_eval_pipeline.verdict.pairs import Extra
 from rag_eval_pipeline.verdict.rules.default import default_gate
 from rag_eval_pipeline.verdict.rules.table import make_gate
@@ -117,6 +116,21 @@ def level_of(decision: Decision) -> Level:
     )
 
 
+def level_of_baseline(pairing: Pairing, own: Level) -> Level:
+    """The earlier side, on the cases and metrics of `own`, which is the later side's level."""
+    side, yardstick = pairing.before, pairing.yardstick
+    cases = [case for case in yardstick.cases if case.id in side.replies]
+    return Level(
+        cases=[case for case in own.cases if case[0] in side.replies],
+        columns={
+            metric.name: _column(metric, cases, side)
+            for metric in yardstick.metrics
+            if metric.name in own.columns and metric.name in side.scores
+        },
+        gates=[],
+    )
+
+
 def _column(metric: Metric[Any], cases: Sequence[Case], side: Side) -> Column:
     column, repeats = side.scores[metric.name], side.extra.get(metric.name, Extra()).repeats
     firsts = ((case.id, column[case.id].samples if case.id in column else ()) for case in cases)
@@ -161,10 +175,8 @@ class Recorded:
 class Meeting:
     """A run set against earlier ones, on the cases that they were asked and scored alike."""
 
-    def __init__(
-        self, run: Recorded, earlier: Collection[Recorded], with_drifted: bool = False
-    ) -> None:
-        self._run, self._with_drifted, level = run, with_drifted, run.level
+    def __init__(self, run: Recorded, earlier: Collection[Recorded]) -> None:
+        self._run, level = run, run.level
         self.metrics = {
             name: _RecordedMetric(name, column) for name, column in level.columns.items()
         }
@@ -180,18 +192,9 @@ class Meeting:
         self._yardstick = Yardstick(cases, list(self.metrics.values()), steadiness=steadiness)
         self._current = self.side(run)
 
-    def side(self, other: Recorded, *filling: Recorded, drifted: Collection[str] = ()) -> Side:
-        """`filling` stand in for the cases that `other` lacks, but not for those that drifted.
-
-        `drifted` are the cases on which a commit between the two runs saw drift.
-        """
-        own = self._run.level
-        apart = set() if other is self._run else {*other.level.drifted, *own.drifted, *drifted}
-        fillers = (self._side(run, {*apart, *run.level.drifted}) for run in filling)
-        return combined(self._side(other, apart), *fillers)
-
-    def _side(self, other: Recorded, apart: Collection[str]) -> Side:
-        level, own, apart = other.level, self._run.level, () if self._with_drifted else apart
+    def side(self, other: Recorded, apart: Collection[str] = ()) -> Side:
+        """The other run's scores, without the cases that are `apart`."""
+        level, own = other.level, self._run.level
         theirs = {key: at for at, (_, key, _) in enumerate(level.cases)}
         places = {
             id_: theirs[key] for id_, key, _ in own.cases if key in theirs and id_ not in apart
@@ -232,6 +235,11 @@ class Meeting:
             peers=tuple(self.metrics[name] for name in stored.peers if name in self.metrics),
             only=None if ids is None else lambda case: case.id in ids,
         )
+
+
+def drift_seen(*runs: Recorded) -> set[str]:
+    """The cases whose scores say nothing of a commit, since the world changed between the runs."""
+    return {id_ for run in runs for id_ in run.level.drifted}
 
 
 def _is_steady(known: Sequence[Steadiness], metric: str, cases: int) -> bool:

@@ -8,7 +8,7 @@ from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.history.bars import Bar, Mark, merged
-from rag_eval_pipeline.history.levels import Level, Meeting, Recorded
+from rag_eval_pipeline.history.levels import Level, Meeting, Recorded, drift_seen
 from rag_eval_pipeline.history.places import (
     Ancestry,
     Place,
@@ -213,7 +213,7 @@ class History:
             shares = row.standing.failed and (gate in row.failures or not (row.failures and gate))
             known = row.standing.record(row.standing.shown)
             held_to = (row.bar.baseline or known.baseline, *row.bar.others)
-            if failure.against and failure.against not in held_to and not row.bar.first_red:
+            if failure.against and failure.against not in held_to:
                 previous = failure.against
                 break
             if (
@@ -289,14 +289,25 @@ class History:
             )
             for twin in rewrites.twins.get(sha, ()):
                 bar = self._with_twin(bar, twin)
+            if sha in members and not bar.marks:
+                bar = self._begun(bar, sha)
             replay.before[sha] = bar
             if sha in members:
                 replay.rows[sha] = row = self.runs.row(sha, bar)
                 bar = replace(self._moved(bar, sha, row), previous=sha, rank=bar.rank + 1)
                 if any(row.standing.record(entry).saw_drift for entry in row.standing.verdicts):
-                    bar = replace(bar, saw_drift=bar.saw_drift | {sha})
+                    bar = bar.seeing_drift(sha)
             replay.after[sha] = bar
         return replay
+
+    def _begun(self, bar: Bar, sha: str) -> Bar:
+        """A branch's bar begins with the baseline of its first run, even if that was only asked."""
+        standing = self.listing.standings[sha]
+        record = standing.record(standing.shown)
+        start = record.baseline if standing.shown.role != "chosen" else None
+        if start is None or start == sha or not self.runs.is_known(start):
+            return bar
+        return bar.rising(start, {}).served_by(start, golden_set_of(record))
 
     def _with_twin(self, bar: Bar, twin: str) -> Bar:
         """What was accepted or earned on a change's own branch goes with its tree."""
@@ -319,7 +330,7 @@ class History:
         is_unclear = (
             decisive and decisive.state == "inconclusive" and record.baseline != bar.baseline
         )
-        is_seen = record.level and not (is_unclear or bar.first_red)
+        is_seen = record.level and not is_unclear
         is_tested = decisive and (decisive.role == "main" or is_seen)
         is_red = standing.failed if is_tested else bar.is_red
         serves = not is_red and not standing.failed
@@ -328,11 +339,7 @@ class History:
         if serves or has_earned or any(entry.role == "main" for entry in standing.earned):
             bar = bar.rising(sha, row.gained)
         if serves:
-            return replace(
-                bar.served_by(sha, golden_set, has_drifted), is_red=False, first_red=None
-            )
-        if standing.failed and record.baseline and not (bar.marks or bar.first_red):
-            return replace(bar, is_red=True, first_red=sha)
+            bar = bar.served_by(sha, golden_set, has_drifted)
         return replace(bar, is_red=is_red)
 
 
@@ -341,7 +348,7 @@ def _is_no_worse(run: Recorded, earlier: Recorded, gate: str, metric: str, share
     if run.level == earlier.level:
         return True
     meeting = Meeting(run, [earlier])
-    side = meeting.side(earlier)
+    side = meeting.side(earlier, drift_seen(run, earlier))
     pairs = meeting.pairing(side).pairs(meeting.metrics[metric])
     if not pairs.ids:
         return shares

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from rag_eval_pipeline.history.bars import ANY, Bar, Mark
-from rag_eval_pipeline.history.levels import Level, Meeting, Recorded
+from rag_eval_pipeline.history.bars import Bar
+from rag_eval_pipeline.history.levels import Level, Meeting, Recorded, drift_seen
 from rag_eval_pipeline.store.ledger import Entry, Failure, Record, Role, Standing, State
 from rag_eval_pipeline.store.older_entries import gains_by_means
 from rag_eval_pipeline.verdict.comparison import Side
 from rag_eval_pipeline.verdict.decide import Decision
 from rag_eval_pipeline.verdict.gates import worst
-from rag_eval_pipeline.verdict.levels import gains_over
+from rag_eval_pipeline.verdict.levels import combined, gains_over
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,26 @@ class Runs:
             Recorded(entry.commit, level, record.steadiness) if entry and record and level else None
         )
 
+    def is_known(self, sha: str) -> bool:
+        """Whether the commit has reached a level, in a run of its own or as another's baseline."""
+        return self.recorded.get(sha, Standing()).usable or sha in self._only_asked
+
+    @cached_property
+    def _only_asked(self) -> dict[str, Record]:
+        """The commits that were asked as a baseline, each with the record of the run that asked."""
+        records = (own.record(entry) for own in self.recorded.values() for entry in own.verdicts)
+        return {
+            record.baseline: record
+            for record in records
+            if record.baseline and record.baseline_level
+        }
+
     def earned(self, sha: str) -> Recorded | None:
         """The run whose level stands for the commit: the accepted one, or else its best."""
         standing = self.recorded.get(sha, Standing())
+        if not standing.usable and (record := self._only_asked.get(sha)):
+            level = self._read(record.baseline_level)
+            return level and Recorded(sha, level, record.steadiness)
         entries = standing.earned or standing.verdicts
         if standing.acceptance:
             attempt = standing.record(standing.acceptance).attempt
@@ -77,30 +95,17 @@ class Runs:
 
     def row(self, sha: str, bar: Bar) -> Row:
         standing = self.recorded[sha]
-        if bar.first_red and not bar.marks and not standing.failed:
-            # The commit that the branch lost to has no level, but no pass can be worse than this.
-            weaker = replace(
-                bar, baseline=bar.first_red, marks=frozenset({Mark(bar.first_red, ANY)})
-            )
-            return replace(self.row(sha, weaker), bar=bar, gained={})
         if standing.acceptance or not bar.marks:
             return Row(standing, bar)
         states, decisions, gains = {}, {}, {}
         for entry in standing.verdicts:
+            gains[entry.key] = self._recorded_gains(entry, standing.record(entry), bar)
+        for entry, decision in self._decided_anew(standing, bar):
             record = standing.record(entry)
-            gains[entry.key] = self._recorded_gains(entry, record, bar)
-            if record.level and self._is_out_of_date(record, bar, sha) and (run := self.of(entry)):
-                decision = self._decide(run, bar)
-                if decision and entry.state == "fail" and decision.verdict != "fail":
-                    # Leaving out the cases that drifted must not be what clears a failure.
-                    whole = self._decide(run, bar, with_drifted=True)
-                    decision = whole if whole and whole.verdict == "fail" else decision
-                if decision and (state := self._state(entry, record, bar, decision)):
-                    states[entry.key], decisions[entry.key] = state, decision
-                if decision and not self._was_held_to(
-                    record, [anchor.commit for anchor in bar.anchors]
-                ):
-                    gains[entry.key] |= gains_over(decision, _anchored(decision, bar))
+            if state := self._state(entry, record, bar, decision):
+                states[entry.key], decisions[entry.key] = state, decision
+            if not self._was_held_to(record, [anchor.commit for anchor in bar.anchors]):
+                gains[entry.key] |= gains_over(decision, _anchored(decision, bar))
         entries = (
             replace(entry, state=states.get(entry.key, entry.state)) for entry in standing.entries
         )
@@ -110,6 +115,23 @@ class Runs:
             for metric, beaten in gains[entry.key].items():
                 gained.setdefault(metric, []).extend(beaten)
         return Row(standing, bar, gained, decisions)
+
+    def _decided_anew(self, standing: Standing, bar: Bar) -> Iterator[tuple[Entry, Decision]]:
+        """How the runs that were held to other commits than `bar` fare against it."""
+        outdated = [
+            entry
+            for entry in standing.verdicts
+            if self._is_out_of_date(standing.record(entry), bar, entry.commit)
+        ]
+        if len(outdated) < len(standing.verdicts):
+            # A run has met the bar itself, as after a merge queue. An older pass adds nothing.
+            outdated = [entry for entry in outdated if entry.state == "fail"]
+        for entry in outdated:
+            if (run := self.of(entry)) and (decision := self._decide(run, bar)):
+                # Leaving out the cases that drifted must not be what clears a failure.
+                clears = entry.state == "fail" and decision.verdict != "fail"
+                whole = self._decide(run, bar, with_drifted=True) if clears else None
+                yield entry, whole if whole and whole.verdict == "fail" else decision
 
     def _recorded_gains(self, entry: Entry, record: Record, bar: Bar) -> dict[str, list[str]]:
         """A change never met the anchors, so its gain over its own start counts too."""
@@ -127,7 +149,7 @@ class Runs:
 
     def _older_gains(self, record: Record, bar: Bar) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for anchor in bar.anchors:
+        for anchor in (anchor for anchor in bar.anchors if anchor.commit in self.recorded):
             theirs = self.recorded[anchor.commit]
             earlier = theirs.record((theirs.earned or [theirs.shown])[0])
             for metric in anchor.holds(gains_by_means(record, earlier)):
@@ -148,8 +170,7 @@ class Runs:
     def _stands(self, failure: Failure, bar: Bar, sha: str) -> bool:
         """Whether the commit that a run lost to is still one that it is held to.
 
-        A commit that was only asked, or was pruned, is no part of a bar. It counts until a later
-        commit is accepted.
+        A commit without a run, as a change's start can be, counts until a later one is accepted.
         """
         against = failure.against
         if self.recorded.get(against or "", Standing()).usable:
@@ -160,11 +181,17 @@ class Runs:
         earlier = {
             sha: best for sha in (bar.baseline, *bar.others) if sha and (best := self.earned(sha))
         }
-        meeting = Meeting(run, earlier.values(), with_drifted)
-        filling = [earlier[sha] for _, sha in bar.golden_sets if sha in earlier]
+        meeting = Meeting(run, earlier.values())
+        filling = [sha for _, sha in bar.golden_sets if sha in earlier]
+        apart = {
+            sha: set() if with_drifted else drift_seen(run, best, *self._saw_drift_after(sha, bar))
+            for sha, best in earlier.items()
+        }
 
-        def side(sha: str, *filling: Recorded) -> Side:
-            return meeting.side(earlier[sha], *filling, drifted=self._drifted_since(sha, bar))
+        def side(sha: str, *filling: str) -> Side:
+            """`filling` stand in for the cases that it lacks, but not for those that drifted."""
+            own = (meeting.side(earlier[at], apart[sha] | apart[at]) for at in (sha, *filling))
+            return combined(*own)
 
         anchors = [
             replace(side(anchor.commit, *filling), holds=anchor.holds(meeting.metrics))
@@ -176,10 +203,9 @@ class Runs:
             return meeting.decide(side(bar.baseline), others)
         return meeting.decide(replace(anchors[0], holds=None), anchors[1:]) if anchors else None
 
-    def _drifted_since(self, sha: str, bar: Bar) -> set[str]:
-        later = bar.saw_drift and bar.saw_drift.difference([sha], self._ancestors(sha))
-        runs = (self.of(entry) for commit in later for entry in self.recorded[commit].verdicts)
-        return {id_ for run in runs if run for id_ in run.level.drifted}
+    def _saw_drift_after(self, sha: str, bar: Bar) -> Iterator[Recorded]:
+        later = (self.recorded[commit] for held, commit in bar.saw_drift if held == sha)
+        return filter(None, (self.of(entry) for standing in later for entry in standing.verdicts))
 
     def _state(self, entry: Entry, record: Record, bar: Bar, decision: Decision) -> State | None:
         """The run's state against `bar`, or None if the recorded state holds.
@@ -193,9 +219,6 @@ class Runs:
         if not blocking or any(self._stands(failure, bar, entry.commit) for failure in failures):
             return None
         if entry.state == "fail":
-            start = self.earned(record.baseline or "")
-            if entry.role == "branch" and start and start.level.drifted:
-                return None  # Its start has shown that the bar's levels are of another world.
             was_excused = bar.accepted and not self._was_held_to(record, [bar.accepted])
             is_tested = {gate.name for gate in blocking}.issuperset(record.failures)
             return derived if was_excused or (is_tested and derived != "inconclusive") else None

@@ -17,7 +17,7 @@ from rag_eval_pipeline.records import Binding, IndexOrigin, Outcome, Reply, Scor
 from rag_eval_pipeline.reports.model import SuiteSummary
 from rag_eval_pipeline.reports.wording import Rows
 from rag_eval_pipeline.store.attempts import Manifest
-from rag_eval_pipeline.store.ledger import Role, Steadiness, Terms
+from rag_eval_pipeline.store.ledger import Footing, Role, Terms
 from rag_eval_pipeline.verdict.comparison import Comparison
 from rag_eval_pipeline.verdict.gates import GateResult
 from rag_eval_pipeline.verdict.pairs import Pairs
@@ -86,20 +86,6 @@ class ScoresResult(StageResult, kw_only=True):
 
 class GraphResult(StageResult, kw_only=True):
     census: GraphCensus | None = None
-
-
-class Footing(msgspec.Struct, kw_only=True):
-    """The fields of the ledger's `Record` that place a run in its branch's history."""
-
-    steadiness: Steadiness = Steadiness()
-    level: str = ""
-    saw_drift: bool = False
-    gained: dict[str, list[str]] = {}
-    branch: str = ""
-    previous: str | None = None
-    tree: str = ""
-    follows: list[str] = []
-    is_shared: bool = True
 
 
 class ComparisonResult(StageResult, kw_only=True):

@@ -89,7 +89,28 @@ class Failure(msgspec.Struct, frozen=True):
     onset: Onset | None = None
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Footing(msgspec.Struct, kw_only=True):
+    """What places a run in its branch's history."""
+
+    steadiness: Steadiness = Steadiness()
+    # The hash of the run's `Level`; and of its baseline's, if that was only asked and had no run.
+    level: str = ""
+    baseline_level: str = ""
+    # An earlier commit, asked again, answered otherwise. The level names the cases.
+    saw_drift: bool = False
+    # By metric, those of its baseline and anchors that the run is really better than.
+    gained: dict[str, list[str]] = {}
+    # The watched branch that the commit was on, or was to join, and the evaluated commit before it.
+    branch: str = ""
+    previous: str | None = None
+    # For clones that lack the commit: its tree, and its first parents back to an evaluated one.
+    tree: str = ""
+    follows: list[str] = []
+    # The commit was on the team's branch, and not only in someone's own clone.
+    is_shared: bool = True
+
+
+class Record(Footing, kw_only=True):
     """The file of one entry. Its `State` and `Role` are in its key."""
 
     format: int = FORMAT
@@ -106,22 +127,8 @@ class Record(msgspec.Struct, kw_only=True):
     terms: Terms | None = None
     # The names of the commit's failed entries that this run showed to be wrong.
     overturns: list[str] = []
-    steadiness: Steadiness = Steadiness()
-    # The hash of the run's `Level`, and its failures by gate.
-    level: str = ""
+    # By gate.
     failures: dict[str, Failure] = {}
-    # An earlier commit, asked again, answered otherwise. The level names the cases.
-    saw_drift: bool = False
-    # By metric, those of its baseline and anchors that the run is really better than.
-    gained: dict[str, list[str]] = {}
-    # The watched branch that the commit was on, or was to join, and the evaluated commit before it.
-    branch: str = ""
-    previous: str | None = None
-    # For clones that lack the commit: its tree, and its first parents back to an evaluated one.
-    tree: str = ""
-    follows: list[str] = []
-    # The commit was on the team's branch, and not only in someone's own clone.
-    is_shared: bool = True
     # Only format 2 wrote these.
     unstable: dict[str, int] = {}
     asked_again: int = 0

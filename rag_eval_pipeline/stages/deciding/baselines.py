@@ -65,12 +65,15 @@ class HeldTo:
         every = (self.baseline, *(pool for _, pool in self.anchors), *self.filling, self.last_good)
         return [pool for pool in every if isinstance(pool, Pool)]
 
+    def standing(self, sha: str) -> Standing:
+        return self.standings.get(sha, _NEVER_RUN)
+
     def steadiness(self, commit: str | None = None) -> Steadiness:
         """What was known of the system at that commit; by default, at the one before this."""
         if commit is None and self.is_own and isinstance(self.baseline, Pool):
             commit = self.baseline.commit
         commit = commit or (self.bearings and self.bearings.bar.previous) or ""
-        standing = self.standings.get(commit, _NEVER_RUN)
+        standing = self.standing(commit)
         return (
             standing.record(standing.verdicts[-1]).steadiness if standing.verdicts else Steadiness()
         )
@@ -85,7 +88,7 @@ class HeldTo:
 
     def _attempts_in_drift(self, pool: Pool) -> Iterator[str]:
         """Their losses were the world's, and would count against the commit once it recovers."""
-        standing = self.standings.get(pool.commit, _NEVER_RUN)
+        standing = self.standing(pool.commit)
         for entry in standing.earned if self.history and len(pool.attempts) > 1 else ():
             run = self.history and self.history.runs.of(entry)
             attempt = standing.record(entry).attempt
@@ -117,7 +120,7 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
     if file:
         role: Role = "monitor" if workspace.options.monitor else "chosen" if named else place.role
         return replace(held, role=role, because="the committed baseline", baseline=file)
-    own = held.standings.get(commit.key, _NEVER_RUN)
+    own = held.standing(commit.key)
     if workspace.options.monitor:
         return _monitored(attempts, held, history, commit, current)
     if own.acceptance and not named:
@@ -126,16 +129,14 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
         return replace(held, because=because, baseline=accepted, is_own=True)
     held.notices += too_shallow(history, bearings, workspace.repository)
     if sha := _nearest(held, bearings):
-        held.baseline = attempts.level(sha, held.standings.get(sha, _NEVER_RUN), current)
+        held.baseline = attempts.level(sha, held.standing(sha), current)
         held.passed_over = passed_over(bearings, held.standings, sha)
         if held.passed_over:
             held.because = f"the nearest commit that can serve, in place of {place.description}"
         elif sha != place.start:
             held.because = f"the level that {place.branch} had before it was rewritten or merged"
-    elif asked := _asked_without_a_run(attempts, held, bearings):
-        held.baseline = attempts.level(asked, held.standings.get(asked, _NEVER_RUN), current)
-        if asked != place.start:
-            held.because = f"the commit before {place.branch} turned red"
+    elif place.start and _was_asked(attempts, place.start):
+        held.baseline = attempts.level(place.start, held.standing(place.start), current)
     else:
         held.first_on_branch = is_first_on_branch(history, bearings, commit)
         held.because = why_no_baseline(
@@ -179,7 +180,7 @@ def ask_what_is_missing(attempts: Attempts, commit: Commit, current: Manifest | 
 def _nearest(held: HeldTo, bearings: Bearings) -> str | None:
     """Off a watched branch even a failed commit serves: a change answers only for its own drop."""
     bar, start = bearings.bar, bearings.place.start
-    usable = (sha for sha in bearings.line if held.standings.get(sha, _NEVER_RUN).usable)
+    usable = (sha for sha in bearings.line if held.standing(sha).usable)
     if bearings.place.role == "chosen":
         return next(usable, None)
     if bearings.place.role == "branch" and start in bearings.replay.rows:
@@ -187,18 +188,7 @@ def _nearest(held: HeldTo, bearings: Bearings) -> str | None:
     if bearings.place.role == "branch" and bar.is_red and bar.previous:
         return bar.previous
     # Where nothing else serves, a level that was once reached still holds.
-    reached = () if bar.first_red else bar.anchors
-    return bar.baseline or next((anchor.commit for anchor in reached), None)
-
-
-def _asked_without_a_run(attempts: Attempts, held: HeldTo, bearings: Bearings) -> str | None:
-    """Where no evaluated commit serves: what the branch has failed against, or else the start."""
-    first_red = held.standings.get(bearings.bar.first_red or "", _NEVER_RUN)
-    lost_to = [first_red.record(entry).baseline for entry in first_red.failures[-1:]]
-    if evaluated := [sha for sha in lost_to if held.standings.get(sha or "", _NEVER_RUN).usable]:
-        return evaluated[0]
-    known = filter(None, [*lost_to, bearings.place.start])
-    return next((sha for sha in known if _was_asked(attempts, sha)), None)
+    return bar.baseline or next((anchor.commit for anchor in bar.anchors), None)
 
 
 def _hold_a_change(
@@ -211,8 +201,8 @@ def _hold_a_change(
         held.baseline = attempts.level(start, _NEVER_RUN, current)
         held.passed_over, held.because = {}, bearings.place.description
         return
-    if held.standings[nearest].failed and bar.baseline:
-        held.last_good = attempts.level(bar.baseline, held.standings[bar.baseline], current)
+    if held.standing(nearest).failed and bar.baseline:
+        held.last_good = attempts.level(bar.baseline, held.standing(bar.baseline), current)
     repository, paths = attempts.workspace.repository, plan.config.paths
     if nearest == start or repository is None or not held.passed_over:
         return
@@ -220,7 +210,7 @@ def _hold_a_change(
         return
     if after := bearings.next_evaluated:
         # The start lay between these two, so a change that is no worse than both has lost nothing.
-        pool = attempts.level(after, held.standings[after], current)
+        pool = attempts.level(after, held.standing(after), current)
         held.anchors, held.anchors_bind = [(Anchor(after, _EVERYTHING), pool)], True
     else:
         held.unknown = (
@@ -236,7 +226,7 @@ def _add_anchors(
     is_watched = bearings.place.role == "main"
 
     def level(sha: str) -> Pool:
-        return attempts.level(sha, standings[sha], current)
+        return attempts.level(sha, held.standing(sha), current)
 
     if not held.anchors_bind:
         try:
@@ -288,7 +278,7 @@ def _own_level(
     after = bearings.replay.after[commit.key].anchors
     anchor = next((anchor for anchor in after if anchor.commit == commit.key), None)
     try:
-        pool = anchor and attempts.level(commit.key, held.standings[commit.key], current)
+        pool = anchor and attempts.level(commit.key, held.standing(commit.key), current)
     except LostError:
         return []
     earlier = [attempt for attempt in (pool.attempts if pool else ()) if attempt.id < current.id]
@@ -301,7 +291,7 @@ def _monitored(
     attempts: Attempts, held: HeldTo, history: History, commit: Commit, current: Manifest | None
 ) -> HeldTo:
     held = replace(held, role="monitor", is_own=True, because="this is its first monitoring run")
-    own = held.standings.get(commit.key, _NEVER_RUN)
+    own = held.standing(commit.key)
     if own.acceptance or own.earned:
         level = attempts.level(commit.key, own, current)
         return replace(held, baseline=level, because="the level that this commit earned")
@@ -319,13 +309,9 @@ def _missing_start(attempts: Attempts, held: HeldTo) -> str | None:
     if not start or held.is_own or isinstance(baseline, Path):
         return None
     if baseline == start:
-        return (
-            None
-            if held.standings.get(start, _NEVER_RUN).usable or not _may_ask(attempts)
-            else start
-        )
+        return None if held.standing(start).usable or not _may_ask(attempts) else start
     # On a watched branch, a parent without a verdict may hold a drop that an ancestor would show.
-    if held.role == "main" and any(held.standings.get(s, _NEVER_RUN).usable for s in held.line):
+    if held.role == "main" and any(held.standing(s).usable for s in held.line):
         return None
     is_worth_it = held.role == "branch" and baseline is not None
     return start if _may_ask(attempts, unless_refused=is_worth_it) else None

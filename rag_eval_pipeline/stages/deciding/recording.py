@@ -13,7 +13,7 @@ from rag_eval_pipeline.config_yaml import read_yaml
 from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.graph.summary import DIFF, GraphFacts
-from rag_eval_pipeline.history.levels import Recorded, level_of
+from rag_eval_pipeline.history.levels import Recorded, level_of, level_of_baseline
 from rag_eval_pipeline.history.standings import overturned
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.options import parse_options
@@ -22,14 +22,14 @@ from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.reports.model import SuiteReport
 from rag_eval_pipeline.stages.attempts.attempts import Attempts, Pool
 from rag_eval_pipeline.stages.deciding.baselines import HeldTo
-from rag_eval_pipeline.stages.results import ComparisonResult, Footing
+from rag_eval_pipeline.stages.results import ComparisonResult
 from rag_eval_pipeline.stages.run_options import running_in_ci
 from rag_eval_pipeline.stages.suite.plan import SuitePlan
 from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Archive
 from rag_eval_pipeline.store.attempts import Manifest
 from rag_eval_pipeline.store.documents import read_document
-from rag_eval_pipeline.store.ledger import Entry, Failure, Record, Terms
+from rag_eval_pipeline.store.ledger import Entry, Failure, Footing, Record, Terms
 from rag_eval_pipeline.verdict.decide import Decision
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Verdict
 from rag_eval_pipeline.verdict.levels import gains_over
@@ -159,6 +159,8 @@ def footing_of(
         return footing
     level = level_of(decision)
     footing.level, footing.saw_drift = archive.put([level]), bool(level.drifted)
+    if decision.baseline and not held.standing(decision.baseline.before.name).usable:
+        footing.baseline_level = archive.put([level_of_baseline(decision.baseline, level)])
     names = [DIFF, *(metric.name for metric in decision.yardstick.metrics)]
     marks = {
         anchor.commit: anchor.holds(names) for anchor, _ in held.anchors if held.role == "main"

@@ -68,12 +68,12 @@ def _take_over(store: Store, history: History, decision: Decision, report: Suite
     ]
     baseline = pairing.before.name
     standing = history.standings.get(baseline, Standing())
-    earlier = _stored_report(store, history, (standing.earned or standing.verdicts)[-1])
-    summary.baseline_sha, summary.baseline_subject = (
-        baseline,
-        earlier.commit_subject if earlier else "",
-    )
-    summary.baseline_report = next(iter(history.shown(baseline)[1].reports.values()), None)
+    # A baseline that was only asked has no report.
+    runs = standing.earned or standing.verdicts
+    earlier = _stored_report(store, history, runs[-1]) if runs else None
+    reports = history.shown(baseline)[1].reports if runs else {}
+    summary.baseline_sha, summary.baseline_report = baseline, next(iter(reports.values()), None)
+    summary.baseline_subject = earlier.commit_subject if earlier else ""
     summary.comparison = replace(pairing.comparison, because="the nearest commit that can serve")
     summary.anchor = next((pairing.comparison for pairing in decision.anchors), None)
     summary.patterns, summary.inherited, summary.changed_files = [], [], []
