@@ -33,7 +33,7 @@ WITHOUT = {
         lambda *_: False,
     ),
     "the baseline is asked today": ("rag_eval_pipeline.verdict.drift._drifted", lambda *_: set()),
-    "a drop is traced to where it began": (f"{HISTORY}.reading._is_no_worse", lambda *_: False),
+    "a drop is traced to where it began": (f"{HISTORY}.onsets._is_no_worse", lambda *_: False),
 }
 
 

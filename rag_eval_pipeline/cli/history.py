@@ -13,6 +13,7 @@ from rag_eval_pipeline.cli import shared
 from rag_eval_pipeline.cli.summary import show_table
 from rag_eval_pipeline.commands.exporting import export_table, is_table
 from rag_eval_pipeline.errors import ConfigError, StoreError, counted, suggest
+from rag_eval_pipeline.history.onsets import onset_of
 from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.reports.wording import metric_figure, one_line, short_commit
@@ -74,7 +75,7 @@ def commit_records(
         wanted = rows[-limit:] if limit else rows
         records = list(readers.map(lambda row: _read(history, *row), wanted))
     for record in (record for record in records if record.failed and not record.monitoring):
-        if onset := history.onset_of(record.commit):
+        if onset := onset_of(history, record.commit):
             record.since, record.inherited = onset.since, onset.since != record.commit
     for record in records:
         if record.verdict is None and workspace.repository:

@@ -1,6 +1,6 @@
 """Why a commit has the baseline that it has, or none, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.history.reading import Bearings, History
@@ -65,18 +65,18 @@ def why_no_baseline(
     )
 
 
-def too_shallow(
-    history: History, bearings: Bearings, repository: Repository | None
-) -> Iterator[str]:
+def too_shallow(history: History, bearings: Bearings, repository: Repository | None) -> str:
+    """Why this clone may not see all that its watched branch has earned. Empty if it does."""
     if repository is None or bearings.bar.accepted or not repository.is_shallow():
-        return
+        return ""
     unplaced = (
         sha
         for sha, standing in history.standings.items()
         if sha not in bearings.replay.rows and any(run.role == "main" for run in standing.earned)
     )
-    if sha := next((sha for sha in unplaced if not repository.resolve(sha)), None):
-        yield (
-            f"This clone is too shallow to place {sha[:10]}, which was evaluated on a watched "
-            f"branch, so the anchor may not be a full clone's. {_FETCH}"
-        )
+    if (sha := next((sha for sha in unplaced if not repository.resolve(sha)), None)) is None:
+        return ""
+    return (
+        f"This clone is too shallow to place {sha[:10]}, which was evaluated on a watched "
+        f"branch, so the anchor may not be a full clone's. {_FETCH}"
+    )

@@ -35,7 +35,11 @@ class Ancestry:
                     for ancestor in earlier
                     if ancestor != sha and (ancestor in known or ancestor in recorded)
                 )
-                self._parents[sha] = list(filter(None, [next(nearest, None)]))
+                # Pruning leaves gaps in that chain, but keeps the anchors.
+                held_to = (record.terms.anchors for record in records if record.terms)
+                anchors = {anchor for own in held_to for anchor in own if anchor in recorded}
+                parent = next(nearest, None)
+                self._parents[sha] = [parent] if parent else sorted(anchors - {sha})
                 self._trees.setdefault(
                     sha, next((record.tree for record in records if record.tree), "")
                 )

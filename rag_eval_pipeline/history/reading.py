@@ -8,7 +8,7 @@ from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.errors import StoreError
 from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.history.bars import Bar, Mark, merged
-from rag_eval_pipeline.history.levels import Level, Meeting, Recorded, drift_seen
+from rag_eval_pipeline.history.levels import Level
 from rag_eval_pipeline.history.places import (
     Ancestry,
     Place,
@@ -18,7 +18,7 @@ from rag_eval_pipeline.history.places import (
     watched_branches,
 )
 from rag_eval_pipeline.history.standings import Row, Runs
-from rag_eval_pipeline.store.ledger import Entry, Failure, Ledger, Onset, Record, Standing
+from rag_eval_pipeline.store.ledger import Entry, Ledger, Record, Standing
 from rag_eval_pipeline.store.objects import Objects
 from rag_eval_pipeline.store.older_entries import golden_set_of
 
@@ -171,79 +171,6 @@ class History:
     def tree(self, sha: str) -> str:
         return self._ancestry_with(self._repository, sha).tree(sha) if self._repository else ""
 
-    def onset_of(self, sha: str) -> Onset | None:
-        """Where a failed commit's drop began. Of several gates, the one that began last counts."""
-        onsets = self.onsets_of(sha).values()
-        return max(onsets, key=lambda onset: onset.since == sha, default=None)
-
-    def onsets_of(self, sha: str) -> dict[str, Onset]:
-        """For each gate that the commit failed, where its drop began."""
-        standing = self.standings[sha]
-        if not standing.failed or standing.decisive is None:
-            return {}
-        record, entry = standing.record(standing.decisive), standing.decisive
-        row, replay = self.rows.get(sha, (Row(standing, Bar()), None))
-        is_current = entry.key not in row.decisions and record.previous == row.bar.previous
-        if record.level and (replay is None or is_current):
-            return {
-                name: failure.onset for name, failure in record.failures.items() if failure.onset
-            }
-        if replay is None:
-            return {}
-        run = self.runs.of(entry)
-        failures = row.failures or {"": Failure(None, None)}
-        return {
-            name: self.onset(sha, run, name, failure, row.bar.previous, replay)
-            for name, failure in failures.items()
-        }
-
-    def onset(
-        self,
-        sha: str,
-        run: Recorded | None,
-        gate: str,
-        failure: Failure,
-        previous: str | None,
-        replay: Replay,
-    ) -> Onset:
-        """Walks back from `sha` until it meets a commit that `sha` is worse than."""
-        since = sha
-        while previous and previous != failure.against and (row := replay.rows.get(previous)):
-            earlier = self.runs.of(row.standing.decisive)
-            shares = row.standing.failed and (gate in row.failures or not (row.failures and gate))
-            known = row.standing.record(row.standing.shown)
-            held_to = (row.bar.baseline or known.baseline, *row.bar.others)
-            if failure.against and failure.against not in held_to:
-                previous = failure.against
-                break
-            if (
-                run
-                and earlier
-                and failure.metric in run.level.columns.keys() & earlier.level.columns.keys()
-            ):
-                if not _is_no_worse(run, earlier, gate, failure.metric or "", shares):
-                    break
-            elif not shares:
-                break
-            since, previous = previous, row.bar.previous
-            if run and earlier and run.level == earlier.level and known.previous == previous:
-                recorded = known.failures.get(gate)
-                if recorded and recorded.onset and recorded.against == failure.against:
-                    return recorded.onset
-        return Onset(since, self._unevaluated_before(since, previous, failure.against, replay))
-
-    def _unevaluated_before(
-        self, sha: str, previous: str | None, against: str | None, replay: Replay
-    ) -> int:
-        """How many of the commit's first parents may have brought its drop instead."""
-        line = self.ancestors(sha)
-        for place, ancestor in enumerate(line):
-            if ancestor in (previous, against) or ancestor in replay.rows:
-                return place
-        # The commit that it lost to was merged in or pushed over. Count those that came after it.
-        bars = (replay.before.get(ancestor, Bar()) for ancestor in line)
-        return sum(against in (bar.baseline, *bar.others) for bar in bars) if against else 0
-
     def _has_been_on(self, sha: str, branch: str, *, shared: bool = False) -> bool:
         """With `shared`, a commit that was only ever on someone's own clone does not count."""
         standing = self.listing.standings.get(sha, _NEVER_RUN)
@@ -341,20 +268,3 @@ class History:
         if serves:
             bar = bar.served_by(sha, golden_set, has_drifted)
         return replace(bar, is_red=is_red)
-
-
-def _is_no_worse(run: Recorded, earlier: Recorded, gate: str, metric: str, shares: bool) -> bool:
-    """An earlier commit that did not fail takes the blame only if the run lost nothing since."""
-    if run.level == earlier.level:
-        return True
-    meeting = Meeting(run, [earlier])
-    side = meeting.side(earlier, drift_seen(run, earlier))
-    pairs = meeting.pairing(side).pairs(meeting.metrics[metric])
-    if not pairs.ids:
-        return shares
-    if not pairs.worse:
-        return shares or not pairs.better
-    own = next((held for held in run.level.gates if held.name == gate), None)
-    if own is None or (own.limits.get("max_worse") == 0 and not own.confirms):
-        return False
-    return shares and not meeting.is_worse(side, metric, own.confirms)

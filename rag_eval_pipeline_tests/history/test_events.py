@@ -181,3 +181,41 @@ def test_accepting_the_cause_clears_those_that_inherited_it(deployed):
     assert (row["commit"], row["verdict"], row["baseline"]) == (heir, "pass", cause)
     assert "# drinks: pass" in (deployed.project.store / row["reports"]["summary.md"]).read_text()
     assert all(path.read_bytes() == content for path, content in ledger.items())
+
+
+def test_a_changes_later_commits_inherit_its_drop(deployed):
+    deployed.evaluate(GOOD)
+    deployed.git("switch", "-q", "-c", "change")
+    commits, runs = zip(*map(deployed.evaluate, (GOOD, range(8), range(8), POOR)), strict=True)
+    _, first, _, second = commits
+    told = [(failed(run)["since"], failed(run)["unevaluated"]) for run in runs[1:]]
+    assert told == [(first, 0), (first, 0), (second, 0)]
+    (deployed.project.root / "change1").write_text("Edited")
+    assert f"This is inherited: it began at {second[:10]}." in deployed.project.run().stderr
+
+
+@pytest.mark.parametrize(("branch", "depth"), [("main", 1), ("main", 2), ("change", 1)])
+def test_a_clone_too_shallow_to_see_the_earned_level_passes_nothing(
+    deployed, tmp_path, branch, depth
+):
+    deployed.evaluate(GOOD)
+    deployed.git("switch", "-q", "-C", branch)
+    deployed.commit(POOR)
+    deployed.commit(POOR)
+    clone = tmp_path / "clone"
+    deployed.git("clone", "-q", f"--depth={depth}", deployed.project.root.as_uri(), str(clone))
+    deployed.configure(top={"repo": str(clone)})
+    deployed.project.run().refused("too shallow", "fetch-depth: 0")
+    assert deployed.project.run("--allow-no-baseline").json["verdict"] == "inconclusive"
+
+
+def test_a_shallow_clone_finds_the_anchor_across_pruned_commits(deployed, tmp_path):
+    deployed.configure(**(suite := {"gates": [{"metric": "Hit@1", "max_drop": 0.15}]}))
+    anchor, _ = deployed.evaluate(GOOD)
+    pruned, *_ = (deployed.evaluate(range(4))[0] for _ in range(4))
+    assert pruned in deployed.project.rag_eval("prune", "--keep", 1).suite["removed"]
+    deployed.commit(range(8))
+    clone = tmp_path / "clone"
+    deployed.git("clone", "-q", "--depth=2", deployed.project.root.as_uri(), str(clone))
+    deployed.configure(**suite, top={"repo": str(clone)})
+    assert failed(deployed.project.run())["against"] == anchor

@@ -289,7 +289,7 @@ class Histories:
         if (code := exit_code(summary.verdict, summary.gates)) == 2:
             assert how == "rescore" and "could not be scored" in summary.errors[0], summary
             return
-        run = Run(how != "outage", self.gates != "lax")
+        run = Run(how != "outage", self.gates != "lax", self.drift)
         self.model.runs.setdefault(sha, []).append(run)
         if sha not in self.model.accepted and how != "rescore":
             self.check_run(sha, run, code, summary)
@@ -313,16 +313,10 @@ class Histories:
             assert not code, f"A system that lost nothing failed: {summary.gates}"
         parent = next(iter(self.graph.parents(sha)), None)
         is_alike = parent and model.wrong[parent] == wrong and sha not in self.rewriting
-        if (
-            is_alike
-            and model.is_sound(sha)
-            and (parent not in model.runs or model.is_sound(parent))
-        ):
+        both = (*model.runs[sha], *model.runs.get(parent, ()))
+        if is_alike and all(one.is_sound and one.drift == run.drift for one in both):
             blamed = [gate for gate in summary.gates if gate.since == sha and not gate.unevaluated]
-            is_own_change = sha in self.starts or sha in model.twin
-            assert not blamed or is_own_change or self.has_drifted, (
-                f"Its parent's equal broke it: {blamed}"
-            )
+            assert not blamed, f"Its parent's equal broke it: {blamed}"
 
     def check_standings(self, history):
         """Whatever the order of the runs, a commit stands as git's order would have it."""

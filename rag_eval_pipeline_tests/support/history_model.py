@@ -14,6 +14,8 @@ NOTHING = 10 * SIZE
 class Run:
     is_sound: bool
     is_strict: bool
+    # How many cases the world got wrong on that day.
+    drift: int
 
 
 @dataclass

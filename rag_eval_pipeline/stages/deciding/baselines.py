@@ -49,6 +49,8 @@ class HeldTo:
     is_own: bool = False
     # Why the baseline is not the commit that it should be.
     unknown: str = ""
+    # Why the clone shows nothing of what the store knows the branch to have earned.
+    cut_off: str = ""
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -127,7 +129,6 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
         because = f"this commit as it was accepted: {own.record(own.acceptance).reason}"
         accepted = attempts.level(commit.key, own, current).first_alone()
         return replace(held, because=because, baseline=accepted, is_own=True)
-    held.notices += too_shallow(history, bearings, workspace.repository)
     if sha := _nearest(held, bearings):
         held.baseline = attempts.level(sha, held.standing(sha), current)
         held.passed_over = passed_over(bearings, held.standings, sha)
@@ -142,6 +143,12 @@ def find_baseline(attempts: Attempts, commit: Commit, current: Manifest | None =
         held.because = why_no_baseline(
             history, bearings, workspace.repository, attempts.store.location()
         )
+    if shallow := too_shallow(history, bearings, workspace.repository):
+        is_held = bearings.bar.previous or (held.baseline and place.role != "main")
+        if is_held or workspace.options.allow_no_baseline:
+            held.notices.append(shallow)
+        else:
+            held.cut_off = shallow
     if place.role == "branch" and sha:
         _hold_a_change(attempts, held, bearings, current)
     if place.role != "chosen":

@@ -163,7 +163,10 @@ def compare_commit(
         warnings=list(graph.summary.warnings) if graph.summary else [],
     )
     result.warnings += [*decision.warnings, *(_baseline_warnings(before) if before else ())]
-    if decision.verdict in ("pass", "inconclusive") and not yardstick.limited:
+    is_green = decision.verdict in ("pass", "inconclusive")
+    if is_green and held.cut_off and scorer.suite.plan.awaiting_baseline:
+        result.errors.append(f"{held.cut_off} --allow-no-baseline lets a run pass without it.")
+    elif is_green and not yardstick.limited:
         answer_earlier_failures(attempts, commit, held, decision.verdict, result)
     if (pairing := decision.baseline) is None:
         _note_no_baseline(scorer, held, decision, result)
@@ -251,7 +254,11 @@ def _note_no_baseline(
     scorer: Scorer, held: HeldTo, decision: Decision, result: ComparisonResult
 ) -> None:
     waiting = scorer.suite.plan.awaiting_baseline
-    if held.anchors or not (any(waiting) or any(gate.needs_baseline for gate in decision.held)):
+    if (
+        held.anchors
+        or held.cut_off
+        or not (any(waiting) or any(gate.needs_baseline for gate in decision.held))
+    ):
         return
     if held.role == "monitor":
         result.notices.append("No baseline: later monitoring runs are held to this first one.")

@@ -14,6 +14,7 @@ from rag_eval_pipeline.errors import RagEvalError
 from rag_eval_pipeline.git import Commit, Repository
 from rag_eval_pipeline.graph.summary import DIFF, GraphFacts
 from rag_eval_pipeline.history.levels import Recorded, level_of, level_of_baseline
+from rag_eval_pipeline.history.onsets import onsets_of_new_run
 from rag_eval_pipeline.history.standings import overturned
 from rag_eval_pipeline.metrics.table import make_metric
 from rag_eval_pipeline.options import parse_options
@@ -29,7 +30,7 @@ from rag_eval_pipeline.stages.suite.suite import Suite
 from rag_eval_pipeline.stages.workspace import Archive
 from rag_eval_pipeline.store.attempts import Manifest
 from rag_eval_pipeline.store.documents import read_document
-from rag_eval_pipeline.store.ledger import Entry, Failure, Footing, Record, Terms
+from rag_eval_pipeline.store.ledger import Entry, Failure, Footing, Onset, Record, Terms
 from rag_eval_pipeline.verdict.decide import Decision
 from rag_eval_pipeline.verdict.gates import Gate, GateResult, Verdict
 from rag_eval_pipeline.verdict.levels import gains_over
@@ -125,16 +126,19 @@ def with_onsets(decision: Decision, held: HeldTo, commit: str) -> list[GateResul
         return decision.gates
     if history is None or bearings is None or Commit.of_key(commit).sha is None:
         return decision.gates
-    run, found = Recorded(commit, level_of(decision), learned(decision)), []
-    for gate in decision.gates:
-        if gate.verdict == "fail":
-            failure = Failure(gate.metric, gate.against)
-            onset = history.onset(
-                commit, run, gate.name, failure, bearings.bar.previous, bearings.replay
-            )
-            gate = replace(gate, since=onset.since, unevaluated=onset.unevaluated)
-        found.append(gate)
-    return found
+    run = Recorded(commit, level_of(decision), learned(decision))
+    failed = (gate for gate in decision.gates if gate.verdict == "fail")
+    failures = {gate.name: Failure(gate.metric, gate.against) for gate in failed}
+    return telling_onsets(decision.gates, onsets_of_new_run(history, bearings, run, failures))
+
+
+def telling_onsets(gates: Iterable[GateResult], onsets: Mapping[str, Onset]) -> list[GateResult]:
+    return [
+        replace(gate, since=onset.since, unevaluated=onset.unevaluated)
+        if (onset := onsets.get(gate.name))
+        else gate
+        for gate in gates
+    ]
 
 
 def footing_of(

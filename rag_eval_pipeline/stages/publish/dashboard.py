@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rag_eval_pipeline.config import Config
 from rag_eval_pipeline.git import Repository
+from rag_eval_pipeline.history.onsets import onset_of
 from rag_eval_pipeline.history.places import watched_branches
 from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.reports.html.dashboard import CommitPoint, Line, SuiteHistory, dashboard_html
@@ -226,7 +227,7 @@ def _drawn(
     """Each commit's point, and after it a point for each of its monitoring runs."""
     points, nights = {}, dict[str, list[str]]()
     for sha, standing in found.items():
-        onset = history.onset_of(sha)
+        onset = onset_of(history, sha)
         points[sha] = replace(
             _point(standing.shown, history.shown(sha)[1]),
             accepted=standing.acceptance is not None,

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from rag_eval_pipeline.history.onsets import onsets_of
 from rag_eval_pipeline.history.reading import History
 from rag_eval_pipeline.history.standings import Row
 from rag_eval_pipeline.reports.case_rows import count_causes
 from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.reports.model import CaseRow, EarlierRow, SuiteReport
+from rag_eval_pipeline.stages.deciding.recording import telling_onsets
 from rag_eval_pipeline.store.base import Store
 from rag_eval_pipeline.store.documents import read_document
 from rag_eval_pipeline.store.ledger import Entry, Record, Standing
@@ -23,7 +25,7 @@ def outdated_reports(store: Store, history: History) -> Iterator[tuple[SuiteRepo
         if entry is None or row.standing.acceptance or not row.standing.record(entry).level:
             continue
         shown, record = history.shown(sha)
-        onsets = history.onsets_of(sha) if entry.state == "fail" else {}
+        onsets = onsets_of(history, sha) if entry.state == "fail" else {}
         said = {
             name
             for name, failure in record.failures.items()
@@ -47,13 +49,7 @@ def _restated(store: Store, history: History, row: Row, report: SuiteReport) -> 
     if (decision := row.decisions.get(entry.key)) and decision.baseline:
         _take_over(store, history, decision, report)
         summary.verdict = "fail" if entry.state == "fail" else decision.verdict
-    onsets = history.onsets_of(entry.commit)
-    summary.gates = [
-        replace(gate, since=onset.since, unevaluated=onset.unevaluated)
-        if (onset := onsets.get(gate.name))
-        else gate
-        for gate in summary.gates
-    ]
+    summary.gates = telling_onsets(summary.gates, onsets_of(history, entry.commit))
     return report
 
 
