@@ -322,7 +322,7 @@ class Histories:
         """Whatever the order of the runs, a commit stands as git's order would have it."""
         model = self.model
         for sha in self.watched_commits() - model.accepted:
-            if model.is_sound(sha) and not self.has_drifted:
+            if model.is_sound(sha):
                 has_failed, wrong = history.standings[sha].failed, model.wrong[sha]
                 if (
                     all(run.is_strict for run in model.runs[sha])
