@@ -70,6 +70,8 @@ class Level(msgspec.Struct, kw_only=True):
     gates: list[LevelGate]
     # The cases on which the run saw its baseline drift. Their scores are of another world.
     drifted: list[str] = []
+    # The cases that made its gates fail.
+    lost: list[str] = []
 
     @property
     def total(self) -> float:
@@ -101,6 +103,7 @@ def level_of(decision: Decision) -> Level:
                     cases=places if len(places) < len(cases) else None,
                 )
             )
+    failed = (gate for gate in decision.gates if gate.verdict == "fail" and gate.against)
     return Level(
         cases=[
             (case.id, digest([Request.of(case).key, labels_of(case)])[:12], groups.get(at, at))
@@ -113,6 +116,7 @@ def level_of(decision: Decision) -> Level:
         },
         gates=[gate for gate in gates if gate.metric in side.scores],
         drifted=sorted({id_ for pairing in decision.pairings for id_ in pairing.before.drifted}),
+        lost=sorted({id_ for gate in failed for id_ in gate.failing_cases}),
     )
 
 
@@ -237,9 +241,12 @@ class Meeting:
         )
 
 
-def drift_seen(*runs: Recorded) -> set[str]:
-    """The cases whose scores say nothing of a commit, since the world changed between the runs."""
-    return {id_ for run in runs for id_ in run.level.drifted}
+def drift_seen(run: Recorded, *others: Recorded) -> set[str]:
+    """The cases on which `run` cannot meet an earlier level, since these runs saw them drift.
+
+    Drift does not excuse a case that `run` lost to a commit which was asked on the same day.
+    """
+    return {id_ for seen in (run, *others) for id_ in seen.level.drifted} - set(run.level.lost)
 
 
 def _is_steady(known: Sequence[Steadiness], metric: str, cases: int) -> bool:

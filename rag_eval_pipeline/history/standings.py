@@ -128,10 +128,7 @@ class Runs:
             outdated = [entry for entry in outdated if entry.state == "fail"]
         for entry in outdated:
             if (run := self.of(entry)) and (decision := self._decide(run, bar)):
-                # Leaving out the cases that drifted must not be what clears a failure.
-                clears = entry.state == "fail" and decision.verdict != "fail"
-                whole = self._decide(run, bar, with_drifted=True) if clears else None
-                yield entry, whole if whole and whole.verdict == "fail" else decision
+                yield entry, decision
 
     def _recorded_gains(self, entry: Entry, record: Record, bar: Bar) -> dict[str, list[str]]:
         """A change never met the anchors, so its gain over its own start counts too."""
@@ -177,14 +174,14 @@ class Runs:
             return against in (sha, bar.baseline, bar.previous, *bar.others)
         return not (against and bar.accepted and against in self._ancestors(bar.accepted))
 
-    def _decide(self, run: Recorded, bar: Bar, with_drifted: bool = False) -> Decision | None:
+    def _decide(self, run: Recorded, bar: Bar) -> Decision | None:
         earlier = {
             sha: best for sha in (bar.baseline, *bar.others) if sha and (best := self.earned(sha))
         }
         meeting = Meeting(run, earlier.values())
         filling = [sha for _, sha in bar.golden_sets if sha in earlier]
         apart = {
-            sha: set() if with_drifted else drift_seen(run, best, *self._saw_drift_after(sha, bar))
+            sha: drift_seen(run, best, *self._saw_drift_after(sha, bar))
             for sha, best in earlier.items()
         }
 

@@ -197,3 +197,15 @@ def test_an_anchor_is_asked_today_though_the_commit_that_fills_it_in_was(history
     for _ in range(2):
         history.commit_on_main(change=0, now=True)
     assert not standing(history).failed
+
+
+@pytest.mark.parametrize(("change", "stays_red"), [(0, False), (2, True)])
+def test_accepting_a_drop_from_before_a_drift_clears_those_that_only_inherited_it(
+    history, change, stays_red
+):
+    history.begin(launched=True, gates="default", now=True)
+    history.commit_on_main(change=2, now=True)
+    history.the_world_drifts(cases=2)
+    history.commit_on_main(change=change, now=True)
+    history.accept_a_commit(back=1)
+    assert standing(history).failed == stays_red
