@@ -39,6 +39,7 @@ from benchmarks.scaling_projects import (
 from rag_eval_pipeline.collector import collect_rarely
 from rag_eval_pipeline.config import load_config
 from rag_eval_pipeline.inputs.label_file import Reviewer
+from rag_eval_pipeline.reports.files import DATA_KIND
 from rag_eval_pipeline.review.label_book import Change, OwnLabel
 from rag_eval_pipeline.review.session import ReviewSession
 from rag_eval_pipeline.review.stored_run import ReviewEvaluation, StoredRun
@@ -203,34 +204,59 @@ def patterns(folder: Path, count: int) -> Work:
     return lambda copy: run(copy).patterns
 
 
-def history(folder: Path, count: int) -> Work:
-    """A run of 20 cases after so many evaluated commits on main, an old commit's, and `history`."""
-    two_commits(folder, 20, [case(n) for n in range(20)], lambda n, *_: reply(n, 20, "same"))
-    run(Project(folder))
+def long_history(folder: Path, count: int) -> tuple[str, list[str]]:
+    """So many commits on main, of 20 cases. The tip has no run, nor has the second commit.
+
+    Returns that one, which is better than all others, and those from the fifth to before the tip.
+    """
+    project = make_project(folder, 20, [case(n) for n in range(20)])
+    usual = [reply(number, 20, "same", 0.9) for number in range(20)]
+    commit(project, usual)
+    run(project)
+    gain = commit(project, (reply(number, 20, "same", 0) for number in range(20)))
+    commit(project, usual)
+    run(project)
     ScratchRepository(folder).commit()
-    run(Project(folder))
-    # The later commits get copies of the third one's attempt and verdict.
+    run(project)
+    # The later commits get copies of the fourth one's attempt, verdict and report.
     stream = "commit refs/heads/main\ncommitter A <a@example.com> 0 +0000\ndata 0\n"
-    script = f"{stream}from refs/heads/main^0\n{stream * (count - 3)}"
+    script = f"{stream}from refs/heads/main^0\n{stream * (count - 4)}"
     subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=script.encode(), check=True)
-    _, _, last, *copies, _ = ScratchRepository(folder).git("rev-list", "--reverse", "main").split()
+    last, *copies, _ = ScratchRepository(folder).git("rev-list", "--reverse", "main").split()[3:]
     with Evaluation(load_config(folder)) as evaluation:
-        (attempt,), ledger = (
-            finished_attempts(evaluation.open_store(), SUITE, last),
-            Ledger(evaluation.open_store(), SUITE),
-        )
-        record = ledger.records(ledger.standings()[last].shown)
+        ledger = Ledger(store := evaluation.open_store(), SUITE)
+        (attempt,) = finished_attempts(store, SUITE, last)
+        record = ledger.read(ledger.standings()[last].shown)
+        report = store.get(record.reports[DATA_KIND])
         for parent, sha in zip([last, *copies], copies, strict=False):
-            write_manifest(evaluation.open_store(), replace(attempt, commit=sha))
-            ledger.add(sha, "pass", "main", replace(record, baseline=parent))
+            write_manifest(store, replace(attempt, commit=sha))
+            keys = {kind: key.replace(last, sha) for kind, key in record.reports.items()}
+            store.put(keys[DATA_KIND], report.replace(last.encode(), sha.encode()))
+            own = replace(record, baseline=parent, previous=parent, follows=[parent], reports=keys)
+            ledger.add(sha, "pass", "main", own)
         rebuild_dashboard(evaluation)
+    return gain, copies
+
+
+def history(folder: Path, count: int) -> Work:
+    """A run after so many evaluated commits on main, an old commit's, and `history`."""
+    _, copies = long_history(folder, count)
 
     def work(copy: Project) -> bool:
         is_held = run(copy).baseline_sha == copies[-1]
-        is_held &= copy.run("--commit", copies[10]).suite["baseline_sha"] == copies[9]
+        is_held &= run(copy, ref=copies[10]).baseline_sha == copies[9]
         return is_held and copies[-1] in copy.rag_eval("history").stdout
 
     return work
+
+
+def old_gain(folder: Path, count: int) -> Work:
+    """The first run of an old commit that turns every later one red, each with a new report."""
+    gain, copies = long_history(folder, count)
+    return lambda copy: (
+        run(copy, ref=gain).verdict == "pass"
+        and copy.rag_eval("history").suite["commits"][-1]["since"] not in (None, copies[-1])
+    )
 
 
 # Each feature's usual size, and what that counts.
@@ -245,6 +271,7 @@ FEATURES = {
     sides: (3, "sides"),
     patterns: (100, "cases"),
     history: (200, "commits"),
+    old_gain: (200, "commits"),
 }
 
 

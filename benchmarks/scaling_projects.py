@@ -52,13 +52,15 @@ def make_project(folder, count: int, cases: list[dict], **suite: object) -> Proj
 
 def commit(project: Project, replies=()) -> str:
     project.write("replies.jsonl", replies)
-    return ScratchRepository(project.root).commit()
+    repository = ScratchRepository(project.root)
+    repository.git("add", "replies.jsonl", "corpus.jsonl")
+    return repository.commit()
 
 
-def run(project: Project, target: TargetPlan | None = None) -> SuiteSummary:
+def run(project: Project, target: TargetPlan | None = None, ref: str | None = None) -> SuiteSummary:
     """Every step of `rag-eval run`, reports and dashboard included, without Dagster's start-up."""
     with Evaluation(load_config(project.root)) as evaluation:
-        pipeline, at, values = evaluation.suites[SUITE], evaluation.commit(), {}
+        pipeline, at, values = evaluation.suites[SUITE], evaluation.commit(ref), {}
         if target:
             pipeline = Pipeline(evaluation, replace(pipeline.plan, target=target))
         pipeline.check(at)

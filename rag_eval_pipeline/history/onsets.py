@@ -48,7 +48,8 @@ def onsets_of_new_run(
         replay = replace(replay, rows=dict(replay.rows))
         for sha in reversed(list(own)):
             if (standing := history.standings.get(sha)) and standing.usable:
-                replay.rows[sha], previous = Row(standing, Bar(previous=previous)), sha
+                start = standing.record(standing.shown).baseline or bearings.place.start
+                replay.rows[sha], previous = Row(standing, Bar(start, previous)), sha
     trail = _Trail(history, replay, previous)
     return {name: trail.onset(run.commit, run, name, failure) for name, failure in failures.items()}
 

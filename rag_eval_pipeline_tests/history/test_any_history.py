@@ -209,3 +209,13 @@ def test_accepting_a_drop_from_before_a_drift_clears_those_that_only_inherited_i
     history.commit_on_main(change=change, now=True)
     history.accept_a_commit(back=1)
     assert standing(history).failed == stays_red
+
+
+def test_a_drop_began_with_a_changes_first_commit_though_that_had_no_baseline(history):
+    history.begin(launched=False, gates="default", now=False)
+    history.commit_on_a_feature(change=2, now=True)
+    first = history.graph.tips["feature"]
+    history.evaluate(history.graph.tips["main"])
+    history.commit_on_a_feature(change=0, now=True)
+    with history.workspace(tip := history.graph.tips["feature"]) as workspace:
+        assert onset_of(workspace.history("s"), tip).since == first
