@@ -68,7 +68,7 @@ class Level(msgspec.Struct, kw_only=True):
     columns: dict[str, Column]
     # The gates that measure a drop.
     gates: list[LevelGate]
-    # The cases on which the run saw its baseline drift. Their scores are of another world.
+    # The cases on which the run saw an earlier commit drift. The end of an outage is no drift.
     drifted: list[str] = []
     # The cases that made its gates fail.
     lost: list[str] = []
@@ -103,6 +103,7 @@ def level_of(decision: Decision) -> Level:
                     cases=places if len(places) < len(cases) else None,
                 )
             )
+    earlier = (pairing.before for pairing in decision.pairings)
     failed = (gate for gate in decision.gates if gate.verdict == "fail" and gate.against)
     return Level(
         cases=[
@@ -115,7 +116,7 @@ def level_of(decision: Decision) -> Level:
             if name in side.scores
         },
         gates=[gate for gate in gates if gate.metric in side.scores],
-        drifted=sorted({id_ for pairing in decision.pairings for id_ in pairing.before.drifted}),
+        drifted=sorted({id_ for side in earlier if not side.was_down for id_ in side.drifted}),
         lost=sorted({id_ for gate in failed for id_ in gate.failing_cases}),
     )
 

@@ -9,7 +9,7 @@ from rag_eval_pipeline.history.bars import Bar
 from rag_eval_pipeline.history.levels import Meeting, Recorded, drift_seen
 from rag_eval_pipeline.history.reading import Bearings, History, Replay
 from rag_eval_pipeline.history.standings import Row
-from rag_eval_pipeline.store.ledger import Failure, Onset
+from rag_eval_pipeline.store.ledger import Failure, Onset, Standing
 
 
 def onset_of(history: History, sha: str) -> Onset | None:
@@ -20,19 +20,9 @@ def onset_of(history: History, sha: str) -> Onset | None:
 
 def onsets_of(history: History, sha: str) -> dict[str, Onset]:
     """For each gate that the commit failed, where its drop began."""
-    standing = history.standings[sha]
-    if not standing.failed or standing.decisive is None:
-        return {}
-    record, entry = standing.record(standing.decisive), standing.decisive
-    row, replay = history.rows.get(sha, (Row(standing, Bar()), None))
-    is_current = entry.key not in row.decisions and record.previous == row.bar.previous
-    if record.level and (replay is None or is_current):
-        return {name: failure.onset for name, failure in record.failures.items() if failure.onset}
-    if replay is None:
-        return {}
-    trail, run = _Trail(history, replay, row.bar.previous), history.runs.of(entry)
-    failures = row.failures or {"": Failure(None, None)}
-    return {name: trail.onset(sha, run, name, failure) for name, failure in failures.items()}
+    if sha in history.rows and history.standings[sha].failed:
+        return _Trail(history, history.rows[sha][1]).traced().get(sha, {})
+    return _recorded(history.standings[sha])
 
 
 def onsets_of_new_run(
@@ -40,6 +30,7 @@ def onsets_of_new_run(
 ) -> dict[str, Onset]:
     """As `onsets_of`, for a run that is not yet in the ledger."""
     replay, previous = bearings.replay, bearings.bar.previous
+    _Trail(history, replay).traced()
     if bearings.place.role == "branch":
         # A change's own earlier commits are in no watched branch's replay.
         commit = Commit.of_key(run.commit)
@@ -50,27 +41,56 @@ def onsets_of_new_run(
             if (standing := history.standings.get(sha)) and standing.usable:
                 start = standing.record(standing.shown).baseline or bearings.place.start
                 replay.rows[sha], previous = Row(standing, Bar(start, previous)), sha
-    trail = _Trail(history, replay, previous)
-    return {name: trail.onset(run.commit, run, name, failure) for name, failure in failures.items()}
+    return _Trail(history, replay).onsets(run.commit, run, failures, previous)
+
+
+def _recorded(standing: Standing) -> dict[str, Onset]:
+    failures = standing.record(standing.shown).failures if standing.failed else {}
+    return {name: failure.onset for name, failure in failures.items() if failure.onset}
 
 
 @dataclass(frozen=True)
 class _Trail:
-    """The evaluated commits before a failed one. `previous` is the nearest."""
+    """The evaluated commits of one branch."""
 
     history: History
     replay: Replay
-    previous: str | None
 
-    def onset(self, sha: str, run: Recorded | None, gate: str, failure: Failure) -> Onset:
+    def traced(self) -> Mapping[str, dict[str, Onset]]:
+        """The onsets of every failed commit. Each builds on those before it, so oldest first."""
+        rows, found = self.replay.rows, self.replay.onsets
+        for sha, row in () if found else rows.items():
+            if not row.standing.failed:
+                continue
+            entry, previous = row.standing.shown, row.bar.previous
+            record, found[sha] = row.standing.record(entry), _recorded(row.standing)
+            # What the run said holds if it saw the same commit before it, with the same onsets.
+            then = _recorded(self.history.listing.standings[previous]) if previous else {}
+            saw_the_same = record.previous == previous and found.get(previous or "", {}) == then
+            if not (saw_the_same and record.level) or entry.key in row.decisions:
+                failures = row.failures or {"": Failure(None, None)}
+                found[sha] = self.onsets(sha, self.history.runs.of(entry), failures, previous)
+        return found
+
+    def onsets(
+        self, sha: str, run: Recorded | None, failures: Mapping[str, Failure], previous: str | None
+    ) -> dict[str, Onset]:
+        """`previous` is the nearest evaluated commit before `sha`."""
+        return {
+            gate: self._onset(sha, run, gate, failure, previous)
+            for gate, failure in failures.items()
+        }
+
+    def _onset(
+        self, sha: str, run: Recorded | None, gate: str, failure: Failure, previous: str | None
+    ) -> Onset:
         """Walks back from `sha` until it meets a commit that `sha` is worse than."""
-        since, previous, rows = sha, self.previous, self.replay.rows
+        since, rows = sha, self.replay.rows
         while previous and previous != failure.against and (row := rows.get(previous)):
-            earlier = self.history.runs.of(row.standing.decisive)
-            shares = row.standing.failed and (gate in row.failures or not (row.failures and gate))
-            known = row.standing.record(row.standing.shown)
-            held_to = (row.bar.baseline or known.baseline, *row.bar.others)
-            if failure.against and failure.against not in held_to:
+            earlier, failed = self.history.runs.of(row.standing.decisive), row.failures
+            shares = row.standing.failed and (gate in failed or not (failed and gate))
+            baseline = row.bar.baseline or row.standing.record(row.standing.shown).baseline
+            if failure.against and failure.against not in (baseline, *row.bar.others):
                 previous = failure.against
                 break
             metric = failure.metric or ""
@@ -79,21 +99,21 @@ class _Trail:
                     break
             elif not shares:
                 break
-            since, previous = previous, row.bar.previous
-            if run and earlier and run.level == earlier.level and known.previous == previous:
-                recorded = known.failures.get(gate)
-                if recorded and recorded.onset and recorded.against == failure.against:
-                    return recorded.onset
+            # What is no worse than that commit is no worse than those that it inherits from.
+            known = self.replay.onsets.get(previous, {}).get(gate)
+            is_alike = gate not in failed or failed[gate].against == failure.against
+            since = known.since if known and is_alike and known.since in rows else previous
+            previous = rows[since].bar.previous
         return Onset(since, self._unevaluated_before(since, previous, failure.against))
 
     def _unevaluated_before(self, sha: str, previous: str | None, against: str | None) -> int:
         """How many of the commit's first parents may have brought its drop instead."""
-        line = self.history.ancestors(sha)
-        for place, ancestor in enumerate(line):
+        bars = []
+        for place, ancestor in enumerate(self.history.ancestors(sha)):
             if ancestor in (previous, against) or ancestor in self.replay.rows:
                 return place
+            bars.append(self.replay.before.get(ancestor, Bar()))
         # The commit that it lost to was merged in or pushed over. Count those that came after it.
-        bars = (self.replay.before.get(ancestor, Bar()) for ancestor in line)
         return sum(against in (bar.baseline, *bar.others) for bar in bars) if against else 0
 
 

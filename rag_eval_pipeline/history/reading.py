@@ -18,7 +18,7 @@ from rag_eval_pipeline.history.places import (
     watched_branches,
 )
 from rag_eval_pipeline.history.standings import Row, Runs
-from rag_eval_pipeline.store.ledger import Entry, Ledger, Record, Standing
+from rag_eval_pipeline.store.ledger import Entry, Ledger, Onset, Record, Standing
 from rag_eval_pipeline.store.objects import Objects
 from rag_eval_pipeline.store.older_entries import golden_set_of
 
@@ -34,6 +34,8 @@ class Replay:
     # For every ancestor of the tip, evaluated or not.
     before: dict[str, Bar] = field(default_factory=dict)
     after: dict[str, Bar] = field(default_factory=dict)
+    # For each failed row, by gate. onsets.py fills it in when it is first needed.
+    onsets: dict[str, dict[str, Onset]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

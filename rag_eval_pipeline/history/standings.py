@@ -67,10 +67,10 @@ class Runs:
 
     def is_known(self, sha: str) -> bool:
         """Whether the commit has reached a level, in a run of its own or as another's baseline."""
-        return self.recorded.get(sha, Standing()).usable or sha in self._only_asked
+        return self.recorded.get(sha, Standing()).usable or sha in self._asked
 
     @cached_property
-    def _only_asked(self) -> dict[str, Record]:
+    def _asked(self) -> dict[str, Record]:
         """The commits that were asked as a baseline, each with the record of the run that asked."""
         records = (own.record(entry) for own in self.recorded.values() for entry in own.verdicts)
         return {
@@ -82,14 +82,13 @@ class Runs:
     def earned(self, sha: str) -> Recorded | None:
         """The run whose level stands for the commit: the accepted one, or else its best."""
         standing = self.recorded.get(sha, Standing())
-        if not standing.usable and (record := self._only_asked.get(sha)):
-            level = self._read(record.baseline_level)
-            return level and Recorded(sha, level, record.steadiness)
-        entries = standing.earned or standing.verdicts
+        entries, asked = standing.earned or standing.verdicts, self._asked.get(sha)
         if standing.acceptance:
             attempt = standing.record(standing.acceptance).attempt
             entries = [run for run in standing.verdicts if standing.record(run).attempt == attempt]
         runs = list(filter(None, map(self.of, reversed(entries))))
+        if asked and not standing.acceptance and (level := self._read(asked.baseline_level)):
+            runs.append(Recorded(sha, level, asked.steadiness))
         alike = (run for run in runs if run.level.cases == runs[0].level.cases)
         return max(alike, key=lambda run: run.level.total, default=None)
 
@@ -131,7 +130,7 @@ class Runs:
                 yield entry, decision
 
     def _recorded_gains(self, entry: Entry, record: Record, bar: Bar) -> dict[str, list[str]]:
-        """A change never met the anchors, so its gain over its own start counts too."""
+        """A gain over the baseline alone may be a mere recovery. But a change met no anchor."""
         if not record.level:
             return self._older_gains(record, bar)
         return {
@@ -139,6 +138,7 @@ class Runs:
                 sha
                 for sha in beaten
                 if entry.role == "branch"
+                or sha != bar.baseline
                 or any(anchor.commit == sha and anchor.holds([metric]) for anchor in bar.anchors)
             ]
             for metric, beaten in record.gained.items()

@@ -93,7 +93,7 @@ class Footing(msgspec.Struct, kw_only=True):
     """What places a run in its branch's history."""
 
     steadiness: Steadiness = Steadiness()
-    # The hash of the run's `Level`; and of its baseline's, if that was only asked and had no run.
+    # The hash of the run's `Level`; and of its baseline's, if that had no run or only an outage.
     level: str = ""
     baseline_level: str = ""
     # An earlier commit, asked again, answered otherwise. The level names the cases.
@@ -232,6 +232,10 @@ class Listing:
     def entries(self) -> list[Entry]:
         kinds = (self.standings, self.monitors, self.restated)
         return [entry for own in kinds for standing in own.values() for entry in standing.entries]
+
+    def of(self, commit: str) -> list[Entry]:
+        kinds = (self.standings, self.monitors, self.restated)
+        return [entry for own in kinds if commit in own for entry in own[commit].entries]
 
 
 class _IndexedRecords(msgspec.Struct):

@@ -81,8 +81,9 @@ class Side:
     asked_today: Mapping[str, int] = field(default_factory=dict)
     doubted: Collection[str] = ()
     drifted: Collection[str] = ()
-    # Asked today, the side has lost nearly all of its level.
+    # Asked today, the side has lost nearly all of its level; or its stored replies had.
     is_down: bool = False
+    was_down: bool = False
     # Of an anchor: the metrics, and the gates without one, that it holds. None is all of them.
     holds: Collection[str] | None = None
 

@@ -162,7 +162,8 @@ def _as_today(
     replies = {id_: reply for batch in reversed(fresh) for id_, reply in batch.replies.items()}
     shown = {id_: replies.get(id_, reply) for id_, reply in side.replies.items()}
     today = replace(side, replies=shown, scores=scores, extra=extra, drifted=set(drifted))
-    return replace(today, is_down=is_outage(side, today, metrics))
+    is_down, was_down = is_outage(side, today, metrics), is_outage(today, side, metrics)
+    return replace(today, is_down=is_down, was_down=was_down)
 
 
 def _rescored(score: Score, samples: tuple[float, ...]) -> Score:

@@ -109,8 +109,11 @@ def confirm(asker: Asker, *, learns: bool = False, stores_repeats: bool = False)
 def learned(decision: Decision) -> Steadiness:
     """What was known of the system before this run, with what the run has shown."""
     known = with_replies(decision.yardstick.steadiness, _asked(decision))
-    if (pairing := decision.baseline) is None:
+    if decision.baseline is None:
         return known
+    # As in `_asked`, only this run's attempt counts. Its pairings come last.
+    baseline = decision.baseline.before
+    pairing = next(pairing for pairing in decision.pairings[::-1] if pairing.before is baseline)
     moves: Counter[str] = Counter()
     for metric in filter(None, {gate.metric for gate in decision.held if gate.confirms}):
         moves.update(pairing.pairs(metric).better)

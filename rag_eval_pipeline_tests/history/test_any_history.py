@@ -6,6 +6,7 @@ benchmarks/histories.py runs many more, and shows that this fails without each o
 import pytest
 
 from rag_eval_pipeline.history.onsets import onset_of
+from rag_eval_pipeline.store.ledger import Onset
 from rag_eval_pipeline_tests.support.history_machine import Histories, check_drawn_history
 
 
@@ -219,3 +220,42 @@ def test_a_drop_began_with_a_changes_first_commit_though_that_had_no_baseline(hi
     history.commit_on_a_feature(change=0, now=True)
     with history.workspace(tip := history.graph.tips["feature"]) as workspace:
         assert onset_of(workspace.history("s"), tip).since == first
+
+
+@pytest.mark.parametrize("change", [0, 1])
+def test_a_first_run_in_an_outage_does_not_let_a_change_hide_what_it_inherits(history, change):
+    history.begin(launched=True, gates="default", now=False)
+    history.run_any_commit(back=0, how="outage", minutes=0)
+    history.commit_on_main(change=change, now=True)
+    history.queue_two_changes(first=2, second=0, lands=True)
+    assert standing(history).failed
+
+
+def test_a_branch_keeps_a_gain_over_an_anchor_that_only_main_had(history):
+    history.begin(launched=False, gates="default", now=True)
+    history.commit_on_main(change=-2, now=True)
+    history.force_push(rewords=False, change=0, now=True)
+    history.slide_within_the_margin(gain=4)
+    history.commit_on_the_release_branch(change=0, now=True)
+    assert standing(history, "release").failed
+
+
+def test_running_again_after_drift_does_not_excuse_later_losses_as_a_shuffle(history):
+    history.begin(launched=True, gates="default", now=True)
+    history.commit_on_main(change=2, now=True)
+    history.the_world_drifts(cases=4)
+    history.run_any_commit(back=0, how="again", minutes=0)
+    history.commit_on_main(change=-6, now=True)
+    history.commit_on_main(change=2, now=True)
+    assert standing(history).failed
+
+
+def test_a_backfill_moves_the_onset_of_every_commit_that_inherits_it(history):
+    history.begin(launched=False, gates="default", now=True)
+    history.commit_on_main(change=2, now=False)
+    cause = history.graph.tips["main"]
+    for _ in range(3):
+        history.commit_on_main(change=0, now=True)
+    history.evaluate(cause)
+    with history.workspace(tip := history.graph.tips["main"]) as workspace:
+        assert onset_of(workspace.history("s"), tip) == Onset(cause, unevaluated=0)

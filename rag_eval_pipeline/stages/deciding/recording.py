@@ -163,8 +163,9 @@ def footing_of(
         return footing
     level = level_of(decision)
     footing.level, footing.saw_drift = archive.put([level]), bool(level.drifted)
-    if decision.baseline and not held.standing(decision.baseline.before.name).usable:
-        footing.baseline_level = archive.put([level_of_baseline(decision.baseline, level)])
+    pairing = decision.baseline
+    if pairing and (pairing.before.was_down or not held.standing(pairing.before.name).usable):
+        footing.baseline_level = archive.put([level_of_baseline(pairing, level)])
     names = [DIFF, *(metric.name for metric in decision.yardstick.metrics)]
     marks = {
         anchor.commit: anchor.holds(names) for anchor, _ in held.anchors if held.role == "main"

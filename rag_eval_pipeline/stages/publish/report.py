@@ -96,7 +96,8 @@ def publish_report(
     keys = publish(store, report)
     if commit.reproducible and not summary.limited:
         role: Role = "monitor" if summary.monitoring else comparison.role
-        _enter(store, report, role, _record(report, keys, comparison))
+        ledger, record = Ledger(store, report.suite), _record(report, keys, comparison)
+        ledger.add(commit.key, summary.verdict, role, record, ledger.listing().of(commit.key))
         restated = follow_up(workspace, report.suite, summary.warnings)
     if problem := store.unpublished():
         summary.add_error(redact(problem))
@@ -118,11 +119,11 @@ def follow_up(workspace: Workspace, suite: str, warnings: list[str]) -> list[Rep
             told = replace(
                 record, reports=keys, baseline=summary.baseline_sha, failures=_failures(summary)
             )
-            _enter(store, report, "restated", told)
+            sha = report.commit_sha
+            history.ledger.add(sha, summary.verdict, "restated", told, history.listing.of(sha))
             restated.append(_result(store, report, keys))
             warnings.append(
-                f"With this, {report.commit_sha[:10]} stands as: {summary.verdict}. "
-                + headline(summary, report.commit_sha)
+                f"With this, {sha[:10]} stands as: {summary.verdict}. {headline(summary, sha)}"
             )
         if workspace.config.notify:
             history = workspace.history(suite) if restated else history
@@ -131,12 +132,6 @@ def follow_up(workspace: Workspace, suite: str, warnings: list[str]) -> list[Rep
     except RagEvalError as error:
         warnings.append(redact(f"The dashboard was not updated. {error}"))
     return restated
-
-
-def _enter(store: Store, report: SuiteReport, role: Role, record: Record) -> None:
-    ledger = Ledger(store, report.suite)
-    seen = [entry for entry in ledger.listing().entries if entry.commit == report.commit_sha]
-    ledger.add(report.commit_sha, report.summary.verdict, role, record, seen)
 
 
 def _result(store: Store, report: SuiteReport, keys: dict[str, str]) -> ReportResult:
