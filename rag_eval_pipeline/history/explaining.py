@@ -77,6 +77,6 @@ def too_shallow(history: History, bearings: Bearings, repository: Repository | N
     if (sha := next((sha for sha in unplaced if not repository.resolve(sha)), None)) is None:
         return ""
     return (
-        f"This clone is too shallow to place {sha[:10]}, which was evaluated on a watched "
-        f"branch, so the anchor may not be a full clone's. {_FETCH}"
+        f"This clone is too shallow to place {sha[:10]}, which was evaluated on a watched branch. "
+        f"A shallow clone can miss the level to hold. {_FETCH}"
     )

@@ -88,7 +88,7 @@ def drop_p_value(before: Samples, after: Samples, gates: int = 1) -> tuple[float
     drops = [old[0] - new[0] for old, new in pairs]
     if len(drops) >= MANY_CASES:
         return _paired_t(drops), approximate
-    return _sign_flip([drop for drop in drops if drop]), exact
+    return _sign_flip(tuple(drop for drop in drops if drop)), exact
 
 
 def cases_to_settle(drops: Sequence[float], margin: float, gates: int = 1) -> int | None:
@@ -117,7 +117,9 @@ def _paired_t(drops: Sequence[float]) -> float:
     return float(stdtr(len(drops) - 1, -mean / error))
 
 
-def _sign_flip(drops: Sequence[float]) -> float:
+@lru_cache(maxsize=4096)
+def _sign_flip(drops: tuple[float, ...]) -> float:
+    """Every reading of a history asks again about the runs that were made out of order."""
     if not drops:
         return 1.0
     if max(map(abs, drops)) - min(map(abs, drops)) < 1e-12:
