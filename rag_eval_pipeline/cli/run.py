@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "--monitor", is_flag=True, help="Hold the system as it is now to the commit's own level."
 )
-@click.option("--allow-no-baseline", is_flag=True, help="In CI, do not exit 2 for lack of one.")
+@click.option("--allow-no-baseline", is_flag=True, help="Do not exit 2 for lack of one.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Try only the first N cases.")
 @click.option("--dry-run", is_flag=True, help="Count the calls that a run would make.")
 @shared.model_options
