@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from rag_eval_pipeline.git import Commit
-from rag_eval_pipeline.history.bars import Bar
+from rag_eval_pipeline.history.bars import ANY, Bar, Mark
 from rag_eval_pipeline.history.levels import Meeting, Recorded, drift_seen
 from rag_eval_pipeline.history.reading import Bearings, History, Replay
 from rag_eval_pipeline.history.standings import Row
@@ -36,11 +36,13 @@ def onsets_of_new_run(
         commit = Commit.of_key(run.commit)
         line = [commit.sha or ""] * commit.dirty + history.ancestors(commit.sha or "")
         own = takewhile(lambda sha: sha not in replay.before, line)
+        # Unless the change has merged its branch since, they had the same start as this run.
+        lost_to = (failure.against for failure in failures.values() if bearings.place.start in line)
+        marks = frozenset(Mark(sha, ANY) for sha in lost_to if sha)
         replay = replace(replay, rows=dict(replay.rows))
         for sha in reversed(list(own)):
             if (standing := history.standings.get(sha)) and standing.usable:
-                start = standing.record(standing.shown).baseline or bearings.place.start
-                replay.rows[sha], previous = Row(standing, Bar(start, previous)), sha
+                replay.rows[sha], previous = Row(standing, Bar(previous=previous, marks=marks)), sha
     return _Trail(history, replay).onsets(run.commit, run, failures, previous)
 
 

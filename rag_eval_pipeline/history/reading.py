@@ -264,9 +264,12 @@ class History:
         is_red = standing.failed if is_tested else bar.is_red
         serves = not is_red and not standing.failed
         # A level that was earned still holds after a later run of the commit has failed.
-        has_earned = record.level and not standing.failed
-        if serves or has_earned or any(entry.role == "main" for entry in standing.earned):
+        # An older entry of a change, which has no level, may never have reached the bar.
+        earned = (entry.role == "main" or standing.record(entry).level for entry in standing.earned)
+        if serves or any(earned):
             bar = bar.rising(sha, row.gained)
+        for start, metric in self.runs.lost_to_asked(sha, row):
+            bar = bar.rising(start, {metric: [sha]})
         if serves:
             bar = bar.served_by(sha, golden_set, has_drifted)
         return replace(bar, is_red=is_red)

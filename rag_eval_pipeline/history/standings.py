@@ -115,6 +115,14 @@ class Runs:
                 gained.setdefault(metric, []).extend(beaten)
         return Row(standing, bar, gained, decisions)
 
+    def lost_to_asked(self, sha: str, row: Row) -> Iterator[tuple[str, str]]:
+        """The commits without a run that `sha` failed against, each with the metric."""
+        for failure in row.failures.values():
+            start, metric = failure.against or "", failure.metric
+            is_asked = start in self._asked and not self.recorded.get(start, Standing()).usable
+            if metric and is_asked and self._stands(failure, row.bar, sha):
+                yield start, metric
+
     def _decided_anew(self, standing: Standing, bar: Bar) -> Iterator[tuple[Entry, Decision]]:
         """How the runs that were held to other commits than `bar` fare against it."""
         outdated = [

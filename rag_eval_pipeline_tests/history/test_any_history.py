@@ -259,3 +259,19 @@ def test_a_backfill_moves_the_onset_of_every_commit_that_inherits_it(history):
     history.evaluate(cause)
     with history.workspace(tip := history.graph.tips["main"]) as workspace:
         assert onset_of(workspace.history("s"), tip) == Onset(cause, unevaluated=0)
+
+
+def test_a_gain_that_a_change_earned_outlasts_an_outage_on_main(history):
+    history.begin(launched=False, gates="default", now=True)
+    history.queue_two_changes(first=0, second=-4, lands=True)
+    history.run_any_commit(back=0, how="outage", minutes=0)
+    history.commit_on_main(change=2, now=True)
+    assert standing(history).failed
+
+
+def test_a_start_that_was_only_asked_holds_the_branch_once_a_change_has_lost_to_it(history):
+    history.begin(launched=True, gates="default", now=True)
+    history.commit_on_main(change=-4, now=False)
+    history.queue_two_changes(first=2, second=0, lands=True)
+    history.commit_on_main(change=2, now=True)
+    assert standing(history).failed
