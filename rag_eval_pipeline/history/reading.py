@@ -268,8 +268,8 @@ class History:
         earned = (entry.role == "main" or standing.record(entry).level for entry in standing.earned)
         if serves or any(earned):
             bar = bar.rising(sha, row.gained)
-        for start, metric in self.runs.lost_to_asked(sha, row):
-            bar = bar.rising(start, {metric: [sha]})
+        for start, metrics in self.runs.asked_start(row).items():
+            bar = bar.rising(start, dict.fromkeys(metrics, (sha,)))
         if serves:
             bar = bar.served_by(sha, golden_set, has_drifted)
         return replace(bar, is_red=is_red)

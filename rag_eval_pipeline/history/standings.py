@@ -115,13 +115,19 @@ class Runs:
                 gained.setdefault(metric, []).extend(beaten)
         return Row(standing, bar, gained, decisions)
 
-    def lost_to_asked(self, sha: str, row: Row) -> Iterator[tuple[str, str]]:
-        """The commits without a run that `sha` failed against, each with the metric."""
-        for failure in row.failures.values():
-            start, metric = failure.against or "", failure.metric
-            is_asked = start in self._asked and not self.recorded.get(start, Standing()).usable
-            if metric and is_asked and self._stands(failure, row.bar, sha):
-                yield start, metric
+    def asked_start(self, row: Row) -> dict[str, list[str]]:
+        """Where a failed change's start was only asked: that commit, with the failed metrics.
+
+        It may hold a gain that no run has seen and no later commit keeps, so it joins the bar.
+        """
+        entry = row.standing.shown
+        start = row.standing.record(entry).baseline or ""
+        is_only_asked = start in self._asked and not self.recorded.get(start, Standing()).usable
+        if not is_only_asked or entry.role != "branch":
+            return {}
+        if not self._stands(Failure(None, start), row.bar, entry.commit):
+            return {}
+        return {start: [failure.metric for failure in row.failures.values() if failure.metric]}
 
     def _decided_anew(self, standing: Standing, bar: Bar) -> Iterator[tuple[Entry, Decision]]:
         """How the runs that were held to other commits than `bar` fare against it."""

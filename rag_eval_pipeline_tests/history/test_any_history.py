@@ -269,9 +269,13 @@ def test_a_gain_that_a_change_earned_outlasts_an_outage_on_main(history):
     assert standing(history).failed
 
 
-def test_a_start_that_was_only_asked_holds_the_branch_once_a_change_has_lost_to_it(history):
+@pytest.mark.parametrize(("gain", "drift", "change"), [(4, 0, 2), (2, 4, 0)])
+def test_a_start_that_was_only_asked_keeps_its_gain_though_its_change_fails(
+    history, gain, drift, change
+):
     history.begin(launched=True, gates="default", now=True)
-    history.commit_on_main(change=-4, now=False)
-    history.queue_two_changes(first=2, second=0, lands=True)
+    history.commit_on_main(change=-gain, now=False)
+    history.the_world_drifts(cases=drift)
+    history.queue_two_changes(first=change, second=0, lands=True)
     history.commit_on_main(change=2, now=True)
     assert standing(history).failed
