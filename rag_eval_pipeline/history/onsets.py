@@ -91,8 +91,8 @@ class _Trail:
         while previous and previous != failure.against and (row := rows.get(previous)):
             earlier, failed = self.history.runs.of(row.standing.decisive), row.failures
             shares = row.standing.failed and (gate in failed or not (failed and gate))
-            baseline = row.bar.baseline or row.standing.record(row.standing.shown).baseline
-            if failure.against and failure.against not in (baseline, *row.bar.others):
+            baselines = row.bar.baseline, row.standing.record(row.standing.shown).baseline
+            if failure.against and failure.against not in (*baselines, *row.bar.others):
                 previous = failure.against
                 break
             metric = failure.metric or ""

@@ -12,6 +12,7 @@ from rag_eval_pipeline.history.levels import Level
 from rag_eval_pipeline.history.places import (
     Ancestry,
     Place,
+    Rewrites,
     find_rewrites,
     place_of,
     tips_of,
@@ -193,21 +194,30 @@ class History:
     def _replay(self, branch: str, tip: str) -> Replay:
         if (branch, tip) not in self._replays and self._repository:
             ancestry = self._ancestry_with(self._repository, tip)
-            self._replays[branch, tip] = self._walk(
-                branch, tip, ancestry, not self._repository.is_shallow()
-            )
+            rewrites = self._rewrites(branch, tip, ancestry, not self._repository.is_shallow())
+            self._replays[branch, tip] = self._walk(branch, tip, ancestry, rewrites)
         return self._replays[branch, tip]
 
-    def _walk(self, branch: str, tip: str, ancestry: Ancestry, is_whole: bool) -> Replay:
-        usable = {sha for sha, standing in self.listing.standings.items() if standing.usable}
-        former = {sha for sha in usable if self._has_been_on(sha, branch, shared=True)}
+    @cached_property
+    def _usable(self) -> set[str]:
+        return {sha for sha, standing in self.listing.standings.items() if standing.usable}
+
+    def _rewrites(self, branch: str, tip: str, ancestry: Ancestry, is_whole: bool) -> Rewrites:
+        """Up to where it was cut from main, another watched branch has main's history."""
+        former = {sha for sha in self._usable if self._has_been_on(sha, branch, shared=True)}
+        found = find_rewrites(ancestry, tip, former, self._usable - former, is_whole)
+        if branch != (main := self.branches[0]) and self._tips[main]:
+            mains = self._rewrites(main, self._tips[main][0], ancestry, is_whole)
+            found.replaces = mains.replaces | found.replaces
+        return found
+
+    def _walk(self, branch: str, tip: str, ancestry: Ancestry, rewrites: Rewrites) -> Replay:
         visitors = {
             sha
-            for sha in usable
+            for sha in self._usable
             if any(self._has_been_on(sha, name) for name in (branch, self.branches[0]))
         }
-        members, replay = visitors.union(ancestry.line(tip)) & usable, Replay()
-        rewrites = find_rewrites(ancestry, tip, former, usable - former, is_whole)
+        members, replay = visitors.union(ancestry.line(tip)) & self._usable, Replay()
         for sha in ancestry.parents_first([tip], rewrites.replaces):
             parents = (ancestry.parents(sha), rewrites.replaces.get(sha, ()))
             bar = merged(

@@ -279,3 +279,22 @@ def test_a_start_that_was_only_asked_keeps_its_gain_though_its_change_fails(
     history.queue_two_changes(first=change, second=0, lands=True)
     history.commit_on_main(change=2, now=True)
     assert standing(history).failed
+
+
+def test_a_branch_cut_after_a_force_push_is_held_to_what_main_had_earned(history):
+    history.begin(launched=False, gates="default", now=True)
+    history.commit_on_main(change=-2, now=True)
+    history.force_push(rewords=False, change=0, now=True)
+    history.commit_on_the_release_branch(change=0, now=True)
+    assert standing(history, "release").failed
+
+
+def test_a_drop_from_an_asked_start_began_with_the_change_that_landed(history):
+    history.begin(launched=True, gates="default", now=True)
+    history.commit_on_main(change=-2, now=False)
+    history.commit_on_a_feature(change=2, now=True)
+    cause = history.graph.tips["feature"]
+    history.land_the_feature(how="fast-forward", now=False)
+    history.commit_on_main(change=0, now=True)
+    with history.workspace(tip := history.graph.tips["main"]) as workspace:
+        assert onset_of(workspace.history("s"), tip).since == cause

@@ -132,13 +132,8 @@ class Histories:
 
     @event(change=CHANGES, now=MOSTLY)
     def commit_on_the_release_branch(self, change, now):
-        tips, model = self.graph.tips, self.model
-        if "release" in tips:
-            return self.maybe_run(self.on_top("release", change), now)
-        fork = tips["release"] = tips["main"]
-        # What main was pushed over is no part of another branch's history.
-        past = self.after(fork) & self.graph.ancestors(fork)
-        return self.maybe_run(self.add("release", model.wrong[fork] + change, past), now)
+        self.graph.tips.setdefault("release", self.graph.tips["main"])
+        self.maybe_run(self.on_top("release", change), now)
 
     @event(change=CHANGES, now=MOSTLY)
     def commit_on_a_feature(self, change, now):
