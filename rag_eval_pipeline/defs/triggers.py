@@ -1,5 +1,6 @@
 """What starts runs unattended: the sensor on new commits, and the nightly schedule."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
@@ -26,6 +27,7 @@ from rag_eval_pipeline.stages.workspace import Workspace, find_repository
 CONFIG_TAG = "rag-eval/config"
 # Dagster would print every event, as DEBUG. They are all in the run's log.
 _NO_DEBUG = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}
+_LONGEST_TAGGING_S = 60
 _NO_REPOSITORY = "'repo' is not a git repository, so there are no commits to watch."
 
 
@@ -109,7 +111,7 @@ def _due(
 
     for sha, launch in list(waiting.items()):
         runs = runs_of(sha)
-        if len(runs) < launch.tries or not all(map(_is_over, runs)):
+        if len(runs) < launch.tries or not all(_is_over(instance, run) for run in runs):
             continue
         suites = verdicts.lacking(sha, [plan for plan in plans if plan.name in launch.suites])
         if sha != found.cursor.tips.get(launch.branch):
@@ -125,13 +127,17 @@ def _due(
     for sha, new in found.commits.items():
         suites = verdicts.lacking(sha, new.suites)
         # The cursor knows only the sensor's own launches, not those of `rag-eval run`.
-        if suites and all(run.is_failure and _is_over(run) for run in runs_of(sha)):
+        if suites and all(run.is_failure and _is_over(instance, run) for run in runs_of(sha)):
             waiting[sha] = Waiting(new.branch, [plan.name for plan in suites])
             yield sha, suites
 
 
-def _is_over(run: dg.DagsterRun) -> bool:
+def _is_over(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Dagster retries a lost run itself, but only some seconds after it has failed."""
+    if run.is_failure and instance.run_retries_enabled and "dagster/will_retry" not in run.tags:
+        # The tag comes just after the status; or never, if retries were turned on later.
+        record = instance.get_run_record_by_id(run.run_id)
+        return record is None or time.time() - (record.end_time or 0) > _LONGEST_TAGGING_S
     return run.is_finished and not run.is_complete_and_waiting_to_retry
 
 

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import dagster as dg
 import pytest
@@ -190,6 +191,21 @@ def test_a_lost_run_is_left_to_dagster_until_its_retries_are_spent(project, repo
         assert sensor.tick() == []
         instance.report_run_failed(retry)
         assert sensor.tick() == [sha]
+
+
+def test_a_failed_run_is_left_alone_until_dagster_has_said_whether_it_retries(project, repository):
+    sha = History(project, repository).commit()
+    with dg.instance_for_test({"run_retries": {"enabled": True, "max_retries": 1}}) as instance:
+        sensor = Sensor(project, instance)
+        assert sensor.tick() == [sha]
+        job = sensor.definitions().resolve_job_def("evaluate")
+        tags = {**job.run_tags, **sensor.result.run_requests[0].tags}
+        lost = instance.create_run_for_job(job, tags=tags)
+        with mock.patch.object(instance, "add_run_tags"):
+            instance.report_run_failed(lost)
+        assert sensor.tick() == []
+        with mock.patch("rag_eval_pipeline.defs.triggers._LONGEST_TAGGING_S", 0):
+            assert sensor.tick() == [sha]
 
 
 def test_a_commit_that_ci_has_evaluated_is_not_asked_again(project, repository, sensor):
