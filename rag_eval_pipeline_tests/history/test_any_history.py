@@ -22,6 +22,11 @@ def standing(history, branch="main"):
         return workspace.history("s").standings[tip]
 
 
+def onset(history, branch="main"):
+    with history.workspace(tip := history.graph.tips[branch]) as workspace:
+        return onset_of(workspace.history("s"), tip)
+
+
 def test_no_drawn_history_turns_a_worse_system_green():
     assert sum(map(check_drawn_history, range(25))) > 200
 
@@ -91,8 +96,7 @@ def test_an_unevaluated_pull_shares_the_blame_for_losing_mains_only_evaluated_ti
     history.commit_on_main(change=-4, now=True)
     history.pull_and_push(change=0, now=False)
     history.commit_on_main(change=0, now=True)
-    with history.workspace(tip := history.graph.tips["main"]) as workspace:
-        assert onset_of(workspace.history("s"), tip).unevaluated == 1
+    assert onset(history).unevaluated == 1
 
 
 def test_changes_that_had_no_baseline_are_held_to_each_other_once_they_land(history):
@@ -218,8 +222,7 @@ def test_a_drop_began_with_a_changes_first_commit_though_that_had_no_baseline(hi
     first = history.graph.tips["feature"]
     history.evaluate(history.graph.tips["main"])
     history.commit_on_a_feature(change=0, now=True)
-    with history.workspace(tip := history.graph.tips["feature"]) as workspace:
-        assert onset_of(workspace.history("s"), tip).since == first
+    assert onset(history, "feature").since == first
 
 
 @pytest.mark.parametrize("change", [0, 1])
@@ -257,8 +260,7 @@ def test_a_backfill_moves_the_onset_of_every_commit_that_inherits_it(history):
     for _ in range(3):
         history.commit_on_main(change=0, now=True)
     history.evaluate(cause)
-    with history.workspace(tip := history.graph.tips["main"]) as workspace:
-        assert onset_of(workspace.history("s"), tip) == Onset(cause, unevaluated=0)
+    assert onset(history) == Onset(cause, unevaluated=0)
 
 
 def test_a_gain_that_a_change_earned_outlasts_an_outage_on_main(history):
@@ -296,5 +298,4 @@ def test_a_drop_from_an_asked_start_began_with_the_change_that_landed(history):
     cause = history.graph.tips["feature"]
     history.land_the_feature(how="fast-forward", now=False)
     history.commit_on_main(change=0, now=True)
-    with history.workspace(tip := history.graph.tips["main"]) as workspace:
-        assert onset_of(workspace.history("s"), tip).since == cause
+    assert onset(history).since == cause
